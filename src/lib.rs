@@ -1,0 +1,1 @@
+//! A SIMT emulator that runs NVIDIA PTX on the CPU.
