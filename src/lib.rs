@@ -1,1 +1,7 @@
 //! A SIMT emulator that runs NVIDIA PTX on the CPU.
+#![allow(dead_code, unused_imports)]
+
+mod diag;
+mod ir;
+mod lower;
+mod ops;

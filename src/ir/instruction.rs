@@ -1,0 +1,243 @@
+//! The instructions inside a basic block, and their operands.
+
+use super::{Reg, SiteId, Space};
+use crate::ops::{Class, Op};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Operand {
+    Reg(Reg),
+    /// No bit lies outside [`Class::mask`].
+    Constant(Class, u64),
+    /// The 4 or 8 bytes at this offset in the kernel's parameters. Bytes past their end read as zero.
+    Parameter(Class, u32),
+    Special(Special),
+}
+
+/// The 32-bit special registers that stay the same while a thread runs. An axis is 0, 1 or 2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Special {
+    Thread(u8),
+    BlockSize(u8),
+    Block(u8),
+    GridSize(u8),
+    Lane,
+    /// The warp's position in its block.
+    Warp,
+    /// The block's linear index modulo the number of SMs.
+    Sm,
+    SmCount,
+    WarpsPerSm,
+    DynamicSharedBytes,
+    /// `%envreg` with this number.
+    Environment(u8),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Instruction {
+    pub site: SiteId,
+    pub shape: Shape,
+}
+
+/// Every operand is read before any result is written.
+#[derive(Clone, Debug)]
+pub(crate) enum Shape {
+    Compute {
+        op: Op,
+        result: Reg,
+        operands: Vec<Operand>,
+    },
+    /// Consecutive elements, one for each result. Those under 4 bytes are extended to a `B32`.
+    Load {
+        access: Access,
+        signed: bool,
+        results: Vec<Reg>,
+    },
+    Store {
+        access: Access,
+        values: Vec<Operand>,
+    },
+    /// Replaces one element by `op(old, operands...)`, and gives the old one without sign extension.
+    Atomic {
+        access: Access,
+        kind: AtomicKind,
+        op: Op,
+        operands: Vec<Operand>,
+        result: Option<Reg>,
+    },
+    Fence(Fence),
+    /// Asks the machine for something, one thread at a time.
+    Service {
+        service: Service,
+        operands: Vec<Operand>,
+        results: Vec<Reg>,
+    },
+}
+
+/// An access of `element_bytes * elements` bytes, which must be aligned to that size.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Access {
+    pub space: Space,
+    pub address: Address,
+    /// 1, 2, 4 or 8. Only elements of 8 bytes travel in a `B64`.
+    pub element_bytes: u8,
+    /// 1, 2, 4 or 8.
+    pub elements: u8,
+    pub order: Order,
+    pub scope: Scope,
+}
+
+impl Access {
+    pub(crate) fn bytes(&self) -> u32 {
+        u32::from(self.element_bytes) * u32::from(self.elements)
+    }
+}
+
+/// `base + index + offset`, wrapping at the width of `base`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Address {
+    pub base: Operand,
+    /// Lowering leaves this empty; simplifying folds address arithmetic into it.
+    pub index: Option<Index>,
+    pub offset: i64,
+}
+
+/// A `B32`, extended to 64 bits and then multiplied.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Index {
+    pub value: Operand,
+    pub signed: bool,
+    pub scale: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Order {
+    Weak,
+    /// One half of a `cp.async`. Engines copy at once, which is one of the legal timings.
+    Async,
+    Volatile,
+    Relaxed,
+    Acquire,
+    Release,
+    AcquireRelease,
+}
+
+impl Order {
+    /// Whether the access may be used to communicate with other threads.
+    pub(crate) fn is_strong(self) -> bool {
+        !matches!(self, Order::Weak | Order::Async)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Scope {
+    Block,
+    Device,
+    System,
+}
+
+/// What engines and observers need to know about an atomic's `op`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum AtomicKind {
+    /// A wrapping integer sum.
+    Add,
+    Exchange,
+    CompareExchange,
+    /// A change to the state of an `mbarrier`.
+    Mbarrier,
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fence {
+    Memory(Scope),
+    /// Closes a group of `cp.async` copies.
+    AsyncCommit,
+    /// Waits until at most this many closed groups are unfinished.
+    AsyncWait(u32),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Service {
+    /// Gives a `B64` of nanoseconds that never decreases.
+    Clock,
+    /// `__assertfail`: takes the generic addresses of the condition and the file (`B64`) and the line (`B32`).
+    AssertFail,
+}
+
+impl Address {
+    pub(crate) fn operands(&self) -> impl Iterator<Item = Operand> + use<> {
+        [Some(self.base), self.index.map(|index| index.value)].into_iter().flatten()
+    }
+
+    /// The address, given the values of its operands.
+    #[inline]
+    pub(crate) fn evaluate(&self, base_class: Class, base: u64, index: u32) -> u64 {
+        let scaled = self.index.map_or(0, |Index { signed, scale, .. }| {
+            let extended = if signed { index as i32 as u64 } else { index.into() };
+            extended.wrapping_mul(scale.into())
+        });
+        base.wrapping_add(scaled).wrapping_add_signed(self.offset) & base_class.mask()
+    }
+}
+
+impl Operand {
+    pub(crate) fn reg(self) -> Option<Reg> {
+        match self {
+            Operand::Reg(reg) => Some(reg),
+            _ => None,
+        }
+    }
+}
+
+/// The roles of operands are declared here once, so that analyses never match on shapes.
+impl Shape {
+    pub(crate) fn access(&self) -> Option<&Access> {
+        match self {
+            Shape::Load { access, .. } | Shape::Store { access, .. } | Shape::Atomic { access, .. } => Some(access),
+            Shape::Compute { .. } | Shape::Fence(_) | Shape::Service { .. } => None,
+        }
+    }
+
+    /// Every operand, those of the address first.
+    pub(crate) fn operands(&self) -> impl Iterator<Item = Operand> {
+        let listed: &[Operand] = match self {
+            Shape::Compute { operands, .. } | Shape::Atomic { operands, .. } | Shape::Service { operands, .. } => {
+                operands
+            }
+            Shape::Store { values, .. } => values,
+            Shape::Load { .. } | Shape::Fence(_) => &[],
+        };
+        self.access().into_iter().flat_map(|access| access.address.operands()).chain(listed.iter().copied())
+    }
+
+    pub(crate) fn results(&self) -> &[Reg] {
+        match self {
+            Shape::Compute { result, .. } => std::slice::from_ref(result),
+            Shape::Load { results, .. } | Shape::Service { results, .. } => results,
+            Shape::Atomic { result, .. } => result.as_slice(),
+            Shape::Store { .. } | Shape::Fence(_) => &[],
+        }
+    }
+
+    /// The address, the other operands and the results, for rewriting.
+    pub(crate) fn parts_mut(&mut self) -> (Option<&mut Address>, &mut [Operand], &mut [Reg]) {
+        match self {
+            Shape::Compute { operands, result, .. } => (None, operands, std::slice::from_mut(result)),
+            Shape::Load { access, results, .. } => (Some(&mut access.address), &mut [], results),
+            Shape::Store { access, values } => (Some(&mut access.address), values, &mut []),
+            Shape::Atomic { access, operands, result, .. } => {
+                (Some(&mut access.address), operands, result.as_mut_slice())
+            }
+            Shape::Service { operands, results, .. } => (None, operands, results),
+            Shape::Fence(_) => (None, &mut [], &mut []),
+        }
+    }
+
+    pub(crate) fn operands_mut(&mut self) -> impl Iterator<Item = &mut Operand> {
+        let (address, listed, _) = self.parts_mut();
+        let of_address = address.into_iter().flat_map(|Address { base, index, .. }| {
+            std::iter::once(base).chain(index.as_mut().map(|index| &mut index.value))
+        });
+        of_address.chain(listed)
+    }
+}
