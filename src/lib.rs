@@ -5,3 +5,8 @@ mod diag;
 mod ir;
 mod lower;
 mod ops;
+
+mod arch;
+mod text;
+
+pub use arch::{GpuModel, ModelError};
