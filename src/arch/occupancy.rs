@@ -90,6 +90,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn agrees_with_nvidias_calculator() {
+        let lines = include_str!("occupancy_table.txt").lines().filter(|line| !line.starts_with('#'));
+        let mut rows = lines.map(|line| line.split_whitespace().collect::<Vec<_>>());
+        let block_sizes = rows.next().unwrap();
+        for row in rows {
+            let gpu = GpuModel::named(row[0]).unwrap();
+            let (registers, shared) = (row[1].parse().unwrap(), row[2].parse().unwrap());
+            let cell = |threads: &&str| {
+                let got = gpu.occupancy(BlockResources { threads: threads.parse().unwrap(), registers, shared });
+                format!("{}{}", got.blocks, &got.limiter.to_string()[..1])
+            };
+            assert_eq!(block_sizes.iter().map(cell).collect::<Vec<_>>(), row[3..], "{:?}", &row[..3]);
+        }
+    }
+
+    #[test]
     fn fermi_splits_its_registers_over_two_schedulers() {
         // 21 registers take 704 per warp, so each half of the file holds 23 warps: 46 in all, or 5 blocks of 8.
         let block = BlockResources { threads: 256, registers: 21, shared: 0 };
