@@ -3,13 +3,35 @@
 //! An [`Op`] works on one lane and a [`WarpOp`] on the lanes that meet in a warp. Nothing here knows registers,
 //! memory or control flow.
 
+mod approximate;
+mod atomic;
+mod bits;
+mod carry;
+mod compare;
+mod convert;
+mod float;
+mod half;
+mod integer;
 mod op;
 mod primitive;
+mod recipe;
+mod rounding;
+mod small_float;
+mod syntax;
+mod table;
 mod types;
+mod video;
+mod warp;
 mod warp_op;
 
+pub(crate) use approximate::{EXP2_LIMITS, EXP2_POLYNOMIAL};
+pub(crate) use atomic::atomic;
+pub(crate) use bits::{high_half, pack};
 pub(crate) use op::{Lane, MAX_OPERANDS, Op};
 pub(crate) use primitive::{Comparison, Kind, Primitive, Rounding};
+pub(crate) use recipe::{Recipe, Step, Value, Written};
+pub(crate) use syntax::{Form, Mismatch, Syntax, explain};
+pub(crate) use table::{lookup, spelled};
 pub(crate) use types::{Class, F32_NAN, F64_NAN, Type, Unit};
 pub(crate) use warp_op::{ShuffleMode, WarpOp, WarpPrimitive, WarpWords};
 

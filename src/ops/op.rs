@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::{Class, F32_NAN, F64_NAN, Primitive, WARP_SIZE};
+use super::{Class, F32_NAN, F64_NAN, Kind, Primitive, Type, WARP_SIZE};
 
 pub(crate) const MAX_OPERANDS: usize = 4;
 
@@ -66,6 +66,14 @@ impl Op {
 
     pub(crate) fn known_as(self, primitive: Option<Primitive>) -> Op {
         Op { primitive, ..self }
+    }
+
+    pub(super) fn is(self, kind: Kind, ty: Type) -> Op {
+        self.is_flushing(kind, ty, false)
+    }
+
+    pub(super) fn is_flushing(self, kind: Kind, ty: Type, ftz: bool) -> Op {
+        self.known_as(Some(Primitive { kind, ty, ftz }))
     }
 
     pub(crate) fn name(&self) -> &str {

@@ -72,6 +72,20 @@ impl Type {
         matches!(self, Type::S8 | Type::S16 | Type::S32 | Type::S64)
     }
 
+    pub(crate) const fn is_half(self) -> bool {
+        matches!(self, Type::F16 | Type::F16x2 | Type::Bf16 | Type::Bf16x2)
+    }
+
+    /// The type to compute in when no low bit of the result depends on an upper bit of an operand.
+    pub(super) const fn promoted(self) -> Type {
+        match self {
+            Type::B16 => Type::B32,
+            Type::U16 => Type::U32,
+            Type::S16 => Type::S32,
+            other => other,
+        }
+    }
+
     /// Whether this is one of the `b`, `u` and `s` types.
     pub(crate) const fn is_integer(self) -> bool {
         use Type::*;

@@ -1,0 +1,115 @@
+//! Directed rounding on a host that only ever rounds to nearest.
+//!
+//! A result is rounded *to odd* by cutting it and setting its last bit if anything was lost. Rounding that again, to a
+//! format at least two bits shorter, gives the same as rounding the exact result once.
+
+use rustc_apfloat::ieee::Double;
+use rustc_apfloat::{Float, Round, StatusAnd};
+
+use super::{Form, Rounding};
+
+pub(super) const ROUNDINGS: &str = "rn|rz|rm|rp";
+pub(super) const INTEGER_ROUNDINGS: &str = "rni|rzi|rmi|rpi";
+
+impl Rounding {
+    pub(super) fn of(form: &Form) -> Rounding {
+        let named = form.words().find_map(|word| match word {
+            "rz" | "rzi" => Some(Rounding::TowardZero),
+            "rm" | "rmi" => Some(Rounding::Down),
+            "rp" | "rpi" => Some(Rounding::Up),
+            _ => None,
+        });
+        named.unwrap_or(Rounding::NearestEven)
+    }
+
+    /// Whether inexact results of this sign always grow in magnitude.
+    #[inline(always)]
+    pub(super) fn grows(self, negative: bool) -> bool {
+        (self == Rounding::Down) & negative | (self == Rounding::Up) & !negative
+    }
+
+    /// What to add to the bits of the nearest float, whose magnitude is `over` or `under` the exact one.
+    #[inline(always)]
+    fn correction(self, negative: bool, over: bool, under: bool) -> i32 {
+        let grows = self.grows(negative);
+        i32::from(grows & under) - i32::from(!grows & (self != Rounding::NearestEven) & over)
+    }
+
+    #[inline(always)]
+    pub(super) fn narrow(self, exact: f64) -> f32 {
+        let nearest = exact as f32;
+        let (size, wanted) = (f64::from(nearest).abs(), exact.abs());
+        let correction = self.correction(exact.is_sign_negative(), size > wanted, size < wanted);
+        f32::from_bits(nearest.to_bits().wrapping_add_signed(correction))
+    }
+
+    #[inline(always)]
+    pub(super) fn fma_f32(self, a: f32, b: f32, c: f32) -> f32 {
+        let (product, c) = (f64::from(a) * f64::from(b), f64::from(c));
+        // Terms that cancel give -0 when rounding down, which is what the mirror image of the sum gives.
+        self.narrow(if self == Rounding::Down { -odd_sum_f64(-product, -c) } else { odd_sum_f64(product, c) })
+    }
+
+    pub(super) fn integer_to_f64(self, exact: i128) -> f64 {
+        let nearest = exact as f64;
+        let (size, wanted) = (nearest.abs() as u128, exact.unsigned_abs());
+        let correction = self.correction(exact < 0, size > wanted, size < wanted);
+        f64::from_bits(nearest.to_bits().wrapping_add_signed(correction.into()))
+    }
+
+    pub(super) fn sqrt_f64(self, a: f64) -> f64 {
+        // Tiny operands are scaled by a square, or their residual would underflow.
+        let scale = if a < 1.0 { f64::from(1u32 << 31) * f64::from(1u32 << 31) } else { 1.0 };
+        let (nearest, scaled) = (a.sqrt(), a.sqrt() * scale);
+        let residual = scaled.mul_add(scaled, -a * scale * scale);
+        let correction = self.correction(false, residual > 0.0, residual < 0.0);
+        f64::from_bits(nearest.to_bits().wrapping_add_signed(correction.into()))
+    }
+
+    /// An `f64` operation in software.
+    pub(super) fn in_software<const N: usize>(
+        self,
+        operands: [f64; N],
+        operation: impl Fn([Double; N], Round) -> StatusAnd<Double>,
+    ) -> f64 {
+        let round = match self {
+            Rounding::NearestEven => Round::NearestTiesToEven,
+            Rounding::TowardZero => Round::TowardZero,
+            Rounding::Down => Round::TowardNegative,
+            Rounding::Up => Round::TowardPositive,
+        };
+        let operands = operands.map(|operand| Double::from_bits(operand.to_bits().into()));
+        f64::from_bits(operation(operands, round).value.to_bits() as u64)
+    }
+}
+
+#[inline(always)]
+pub(super) fn narrow_to_odd(exact: f64) -> f32 {
+    let cut = Rounding::TowardZero.narrow(exact);
+    f32::from_bits(cut.to_bits() | u32::from(f64::from(cut) != exact))
+}
+
+pub(super) fn integer_to_odd(exact: i128) -> f64 {
+    let cut = Rounding::TowardZero.integer_to_f64(exact);
+    f64::from_bits(cut.to_bits() | u64::from(cut as i128 != exact))
+}
+
+macro_rules! odd_sums {
+    ($($name:ident: $float:ty, $bits:ty;)*) => {$(
+        /// `a + b` rounded to odd. The sum of finite terms must not overflow.
+        #[inline(always)]
+        pub(super) fn $name(a: $float, b: $float) -> $float {
+            let sum = a + b;
+            let from_b = sum - a;
+            let error = (a - (sum - from_b)) + (b - from_b);
+            let inexact = error.abs() > 0.0;
+            let over = inexact & (error.is_sign_negative() != sum.is_sign_negative());
+            <$float>::from_bits(sum.to_bits().wrapping_sub(over.into()) | <$bits>::from(inexact))
+        }
+    )*};
+}
+
+odd_sums! {
+    odd_sum_f32: f32, u32;
+    odd_sum_f64: f64, u64;
+}
