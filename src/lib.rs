@@ -1,12 +1,47 @@
-//! A SIMT emulator that runs NVIDIA PTX on the CPU.
+//! A SIMT emulator that runs NVIDIA PTX on the CPU's SIMD units, warp for warp, with exact results.
+//!
+//! ```
+//! use warpline::{Device, Launch};
+//!
+//! const PTX: &str = "
+//!     .version 8.0
+//!     .target sm_80
+//!     .address_size 64
+//!     .visible .entry scale(.param .f32 factor, .param .u64 data) {
+//!         .reg .b32 %i; .reg .f32 %x, %factor; .reg .b64 %at;
+//!         mov.u32 %i, %tid.x;
+//!         ld.param.f32 %factor, [factor];
+//!         ld.param.u64 %at, [data];
+//!         mad.wide.u32 %at, %i, 4, %at;
+//!         ld.global.f32 %x, [%at];
+//!         mul.f32 %x, %x, %factor;
+//!         st.global.f32 [%at], %x;
+//!         ret;
+//!     }";
+//!
+//! let device = Device::new()?;
+//! let kernel = device.load("scale.ptx", PTX)?.kernel("scale")?;
+//! let data = device.upload(&[1.0_f32, 2.0, 3.0])?;
+//! kernel.launch(&Launch::new([1, 1, 1], [3, 1, 1]).arg(0.5_f32).arg(&data))?;
+//! assert_eq!(data.to_vec(), [0.5, 1.0, 1.5]);
+//! # Ok::<(), warpline::Error>(())
+//! ```
 #![allow(dead_code, unused_imports)]
 
+mod analysis;
+mod arch;
 mod diag;
+mod engine;
 mod ir;
 mod lower;
+mod memory;
 mod ops;
-
-mod arch;
+mod runtime;
+mod simt;
 mod text;
 
 pub use arch::{GpuModel, ModelError};
+pub use diag::Diagnostic;
+pub use lower::Parameter;
+pub use runtime::{Arg, Buffer, Device, DeviceBuilder, Engine, Error, Kernel, Launch, LaunchReport, Module};
+pub use simt::{Fault, FaultKind, Monitor};

@@ -1,0 +1,113 @@
+//! Loops, found as nested strongly connected components, so that irreducible ones count too.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::DiGraph;
+
+use crate::ir::BlockId;
+
+/// Loops nested deeper are left as part of the enclosing one, which keeps the time linear.
+const MAX_DEPTH: usize = 48;
+
+#[derive(Debug)]
+pub(crate) struct Nesting {
+    /// The reachable blocks. Each loop is contiguous with its header first, and other edges go forward.
+    pub order: Vec<BlockId>,
+    /// Outer loops come before those inside them.
+    pub loops: Vec<Loop>,
+    /// Every cycle is one of `loops`, and each of those is entered through its header alone.
+    pub reducible: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Loop {
+    /// Positions in [`Nesting::order`].
+    pub blocks: Range<usize>,
+}
+
+impl Nesting {
+    pub(crate) fn of<'a>(roots: &[BlockId], successors: impl Fn(BlockId) -> &'a [BlockId]) -> Nesting {
+        let mut seen = HashSet::new();
+        let mut reachable: Vec<BlockId> = roots.iter().copied().filter(|&root| seen.insert(root)).collect();
+        let mut done = 0;
+        while let Some(&block) = reachable.get(done) {
+            reachable.extend(successors(block).iter().filter(|&&next| seen.insert(next)));
+            done += 1;
+        }
+        let mut nesting = Nesting { order: Vec::new(), loops: Vec::new(), reducible: true };
+        nesting.arrange(reachable, None, 0, &successors);
+        nesting
+    }
+
+    pub(crate) fn blocks_of(&self, a_loop: &Loop) -> &[BlockId] {
+        &self.order[a_loop.blocks.clone()]
+    }
+
+    /// Appends `blocks` to the order, ignoring the edges into `header`.
+    fn arrange<'a>(
+        &mut self,
+        mut blocks: Vec<BlockId>,
+        header: Option<BlockId>,
+        depth: usize,
+        successors: &impl Fn(BlockId) -> &'a [BlockId],
+    ) {
+        // Where the graph leaves a choice, this keeps the order of the text.
+        blocks.sort_unstable();
+        let mut graph = DiGraph::<BlockId, ()>::new();
+        let nodes: HashMap<BlockId, _> = blocks.iter().rev().map(|&block| (block, graph.add_node(block))).collect();
+        for block in &blocks {
+            for next in successors(*block).iter().filter(|&&next| Some(next) != header) {
+                if let Some(&target) = nodes.get(next) {
+                    graph.add_edge(nodes[block], target, ());
+                }
+            }
+        }
+        for component in kosaraju_scc(&graph).into_iter().rev() {
+            let members = component.iter().map(|&node| graph[node]);
+            if component.len() == 1 && !graph.contains_edge(component[0], component[0]) {
+                self.order.extend(members);
+                continue;
+            }
+            let inside: HashSet<_> = component.iter().copied().collect();
+            let is_entry = |&&node: &&_| {
+                graph.neighbors_directed(node, petgraph::Incoming).any(|previous| !inside.contains(&previous))
+            };
+            let entries: Vec<BlockId> = component.iter().filter(is_entry).map(|&node| graph[node]).collect();
+            self.reducible &= entries.len() <= 1 && depth < MAX_DEPTH;
+            if depth == MAX_DEPTH {
+                self.order.extend(members);
+                continue;
+            }
+            let start = self.order.len();
+            self.loops.push(Loop { blocks: start..start + component.len() });
+            let header = entries.into_iter().min().or_else(|| members.clone().min());
+            self.arrange(members.collect(), header, depth + 1, successors);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn nesting(edges: &[&[u32]]) -> (Vec<u32>, Vec<Range<usize>>, bool) {
+        let edges: Vec<Vec<BlockId>> = edges.iter().map(|next| next.iter().copied().map(BlockId).collect()).collect();
+        let nesting = Nesting::of(&[BlockId(0)], |block| &edges[block.index()]);
+        let loops = nesting.loops.iter().map(|found| found.blocks.clone()).collect();
+        (nesting.order.iter().map(|block| block.0).collect(), loops, nesting.reducible)
+    }
+
+    #[test]
+    fn loops_are_contiguous_and_unreachable_blocks_are_left_out() {
+        let found = nesting(&[&[4], &[], &[2, 3], &[4, 1], &[2], &[1]]);
+        assert_eq!(found, (vec![0, 4, 2, 3, 1], vec![1..4, 2..3], true));
+    }
+
+    #[test]
+    fn a_loop_with_two_entries_is_irreducible() {
+        let (_, loops, reducible) = nesting(&[&[1, 2], &[2, 3], &[1, 3], &[]]);
+        assert_eq!((loops.len(), reducible), (1, false));
+    }
+}

@@ -1,0 +1,106 @@
+//! Finds the loops that may be waiting for another thread.
+//!
+//! Only these give way to lanes that wait to reconverge. Any other loop is waited for, however long it takes.
+
+use std::collections::HashSet;
+
+use super::Nesting;
+use crate::ir::{BlockId, Instruction, Operand, Program, Reg, Service, Shape, Space, Terminator};
+
+/// For each block, whether it heads such a loop.
+pub(super) fn headers(program: &Program, nesting: &Nesting, joins: &[Option<BlockId>]) -> Vec<bool> {
+    let mut polls = vec![false; program.blocks.len()];
+    let any_listens = program.instructions().any(listens);
+    let steered = if any_listens { steered_by_others(program, joins) } else { polls.clone() };
+    for a_loop in &nesting.loops {
+        let blocks = nesting.blocks_of(a_loop);
+        let inside: HashSet<BlockId> = blocks.iter().copied().collect();
+        let listening = blocks
+            .iter()
+            .map(|&id| program.block(id))
+            .any(|block| block.instructions.iter().any(listens) || matches!(block.terminator, Terminator::Call { .. }));
+        let leaves = |id: BlockId| program.block(id).terminator.successors().iter().any(|next| !inside.contains(next));
+        polls[blocks[0].index()] = (listening && blocks.iter().any(|&id| steered[id.index()] && leaves(id)))
+            || only_rereads_memory(program, blocks);
+    }
+    polls
+}
+
+/// Whether the instruction's result can change through another thread's doing, in a race-free kernel.
+fn listens(instruction: &Instruction) -> bool {
+    match &instruction.shape {
+        Shape::Load { access, .. } => access.order.is_strong() && access.space != Space::Local,
+        Shape::Atomic { result, .. } => result.is_some(),
+        Shape::Service { service, .. } => matches!(service, Service::Clock),
+        _ => false,
+    }
+}
+
+/// A loop with no state of its own can only be ended by someone else's store, even if its loads are plain.
+fn only_rereads_memory(program: &Program, blocks: &[BlockId]) -> bool {
+    let (mut carried_in, mut written, mut loads) = (HashSet::new(), HashSet::new(), false);
+    let mut step = |operands: &mut dyn Iterator<Item = Operand>, results: &[Reg]| {
+        carried_in.extend(operands.filter_map(Operand::reg).filter(|reg| !written.contains(reg)));
+        written.extend(results.iter().copied());
+    };
+    for block in blocks.iter().map(|&id| program.block(id)) {
+        for Instruction { shape, .. } in &block.instructions {
+            match shape {
+                Shape::Load { .. } => loads = true,
+                Shape::Compute { .. } | Shape::Fence(_) => {}
+                _ => return false,
+            }
+            step(&mut shape.operands(), shape.results());
+        }
+        step(&mut block.terminator.operands().into_iter(), block.terminator.results());
+    }
+    loads && carried_in.is_disjoint(&written)
+}
+
+/// For each block, whether its branch depends on what a listening instruction heard, through data or control.
+fn steered_by_others(program: &Program, joins: &[Option<BlockId>]) -> Vec<bool> {
+    // Nodes: each register, each block's being reached, each block's branch, and all of shared and local memory.
+    let (registers, blocks) = (program.registers.len(), program.blocks.len());
+    let reached = |id: BlockId| registers + id.index();
+    let branch = |id: BlockId| registers + blocks + id.index();
+    let scratch_memory = registers + 2 * blocks;
+    let mut affects: Vec<Vec<usize>> = vec![Vec::new(); scratch_memory + 1];
+    let mut pending: Vec<usize> = Vec::new();
+
+    for (id, block) in program.block_ids().zip(&program.blocks) {
+        let mut link = |operands: &mut dyn Iterator<Item = Operand>, extra: Option<usize>, targets: &[usize]| {
+            for source in operands.filter_map(Operand::reg).map(Reg::index).chain([reached(id)]).chain(extra) {
+                affects[source].extend(targets);
+            }
+        };
+        for instruction in &block.instructions {
+            let shape = &instruction.shape;
+            let mut targets: Vec<usize> = shape.results().iter().map(|reg| reg.index()).collect();
+            if listens(instruction) {
+                pending.extend(&targets);
+            }
+            let scratch = shape.access().filter(|access| access.space != Space::Global).map(|_| scratch_memory);
+            if matches!(shape, Shape::Store { .. }) {
+                targets.extend(scratch);
+            }
+            link(&mut shape.operands(), scratch, &targets);
+        }
+        let results = block.terminator.results().iter().map(|reg| reg.index());
+        link(&mut block.terminator.operands().into_iter(), None, &results.chain([branch(id)]).collect::<Vec<_>>());
+    }
+
+    let mut affected = vec![false; affects.len()];
+    while let Some(node) = pending.pop() {
+        if std::mem::replace(&mut affected[node], true) {
+            continue;
+        }
+        pending.extend(&affects[node]);
+        if let Some(index) = node.checked_sub(registers + blocks).filter(|&index| index < blocks) {
+            for &first in program.blocks[index].terminator.successors() {
+                let side = std::iter::successors(Some(first), |block| joins[block.index()]);
+                pending.extend(side.take(blocks).take_while(|&block| Some(block) != joins[index]).map(reached));
+            }
+        }
+    }
+    program.block_ids().map(|id| affected[branch(id)]).collect()
+}

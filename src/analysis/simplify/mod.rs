@@ -1,0 +1,37 @@
+//! Removes the work that no result depends on. Blocks, sites and memory accesses all stay, so that faults and
+//! profiles are those of the PTX as written.
+
+mod addresses;
+mod dead_code;
+mod definitions;
+
+use super::{Liveness, Nesting};
+use crate::ir::{Program, Reg};
+use definitions::Definitions;
+
+pub(crate) fn simplify(program: &Program, nesting: &Nesting) -> Program {
+    let mut program = program.clone();
+    let liveness = Liveness::of(&program);
+    dead_code::coalesce_moves(&mut program, &liveness);
+    forward_definitions(&mut program, nesting, liveness.at_start(Program::ENTRY));
+    dead_code::remove(&mut program);
+    program
+}
+
+/// Replaces copies by their originals, and folds address arithmetic into the accesses.
+fn forward_definitions(program: &mut Program, nesting: &Nesting, read_before_written: &[Reg]) {
+    let mut definitions = Definitions::new(program, read_before_written);
+    let Program { blocks, registers, .. } = program;
+    for id in &nesting.order {
+        let block = &mut blocks[id.index()];
+        definitions.start_block();
+        for instruction in &mut block.instructions {
+            instruction.shape.operands_mut().for_each(|operand| *operand = definitions.original(*operand));
+            if let (Some(address), ..) = instruction.shape.parts_mut() {
+                addresses::fold(address, &definitions, registers);
+            }
+            definitions.record(&instruction.shape);
+        }
+        block.terminator.operands_mut().into_iter().for_each(|operand| *operand = definitions.original(*operand));
+    }
+}

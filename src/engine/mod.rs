@@ -1,0 +1,3 @@
+//! The engines. Each runs a basic block's instructions in its own way; `simt` does the rest.
+
+pub(crate) mod reference;

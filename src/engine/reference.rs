@@ -1,0 +1,90 @@
+//! The oracle for the other engines: the program as lowered, one warp at a time, one thread after another.
+//!
+//! It keeps every register of every thread, and uses no analysis that could be wrong.
+
+use std::sync::Arc;
+
+use crate::ir::{BlockId, Instruction, Operand, Program, Reg, Shape, Terminator};
+use crate::ops::WARP_SIZE;
+use crate::simt::thread::Thread;
+use crate::simt::{Addresses, BlockContext, Engine, Failure, Flow, Gang, Grid, Lanes, Mask, Registers, Watcher, bits};
+
+pub(crate) struct Reference(pub Arc<Program>);
+
+impl Engine for Reference {
+    const WARPS: usize = 1;
+    type Gang<'a> = Warp<'a>;
+
+    fn program(&self) -> &Program {
+        &self.0
+    }
+
+    fn gang<'a>(&'a self, grid: &'a Grid<'a>, warp: usize) -> Warp<'a> {
+        Warp { grid, warp, linear_block: 0, active: 0, registers: vec![[0; WARP_SIZE]; self.0.registers.len()] }
+    }
+}
+
+pub(crate) struct Warp<'a> {
+    grid: &'a Grid<'a>,
+    warp: usize,
+    linear_block: u64,
+    active: u32,
+    registers: Vec<[u64; WARP_SIZE]>,
+}
+
+impl Warp<'_> {
+    fn thread(&mut self, lane: usize) -> Thread<'_, Self> {
+        Thread { index: self.warp * WARP_SIZE + lane, position: lane, registers: self }
+    }
+
+    fn report(&mut self, instruction: &Instruction, context: &BlockContext, watcher: &mut impl Watcher) {
+        let lanes = Lanes { first_warp: self.warp, mask: Mask::in_warp(0, self.active) };
+        if let Some(access) = instruction.shape.access() {
+            let addresses = std::array::from_fn(|lane| self.thread(lane).address(access, context));
+            watcher.access(instruction, lanes, &Addresses::Listed(&[addresses]));
+        } else if !matches!(instruction.shape, Shape::Compute { .. }) {
+            watcher.effect(instruction, lanes);
+        }
+    }
+}
+
+impl Registers for Warp<'_> {
+    fn read(&self, operand: Operand, lane: usize) -> u64 {
+        match operand {
+            Operand::Reg(reg) => self.registers[reg.index()][lane],
+            _ => self.grid.value_of(operand, self.linear_block, self.warp * WARP_SIZE + lane),
+        }
+    }
+
+    fn write(&mut self, reg: Reg, lane: usize, value: u64) {
+        self.registers[reg.index()][lane] = value;
+    }
+}
+
+impl<'a> Gang<'a> for Warp<'a> {
+    fn start_block(&mut self, context: &BlockContext) {
+        self.linear_block = context.linear_index;
+        self.registers.fill([0; WARP_SIZE]);
+    }
+
+    fn activate(&mut self, lanes: Mask, _: &Flow) {
+        self.active = lanes.warp(0);
+    }
+
+    fn execute<W: Watcher>(&mut self, block: BlockId, context: &BlockContext, watcher: &mut W) -> Result<(), Failure> {
+        for instruction in &self.grid.program.block(block).instructions {
+            if W::WATCHES {
+                self.report(instruction, context, watcher);
+            }
+            for lane in bits(self.active) {
+                self.thread(lane).execute(instruction, context)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn condition(&self, block: BlockId) -> Mask {
+        let Terminator::Branch { condition, .. } = self.grid.program.block(block).terminator else { return Mask::NONE };
+        Mask::in_warp(0, bits(self.active).fold(0, |lanes, lane| lanes | (self.read(condition, lane) as u32) << lane))
+    }
+}

@@ -1,0 +1,183 @@
+//! Global memory: allocations and the device addresses that lead to them.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use super::{HostBytes, View};
+
+/// Device addresses lie above all host addresses and the generic windows, so the host cannot follow one by mistake.
+const DEVICE_ADDRESSES: std::ops::Range<u64> = 1 << 49..1 << 63;
+/// No 32-bit index into elements of up to 16 bytes reaches from one allocation into another.
+const GAP: u64 = 1 << 36;
+
+/// A request for this many bytes could not be met.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("cannot allocate {0} bytes: this machine does not have that much memory to give")]
+pub(crate) struct OutOfMemory(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Usage {
+    Global,
+    /// A module's constant bank, which kernels can only read.
+    Constant,
+}
+
+#[derive(Debug)]
+pub(crate) struct Allocation {
+    pub address: u64,
+    pub usage: Usage,
+    /// What faults call it.
+    pub name: OnceLock<String>,
+    bytes: HostBytes,
+}
+
+impl Allocation {
+    pub(crate) fn view(&self) -> View<'_> {
+        self.bytes.view()
+    }
+
+    pub(crate) fn region(&self) -> Region<'_> {
+        Region { start: self.address, view: self.view() }
+    }
+}
+
+/// A view, and the address at which it starts.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Region<'a> {
+    pub start: u64,
+    pub view: View<'a>,
+}
+
+impl<'a> Region<'a> {
+    pub(crate) const EMPTY: Region<'static> = Region { start: 0, view: View::EMPTY };
+
+    #[inline(always)]
+    pub(crate) fn slice(self, address: u64, len: u64) -> Option<View<'a>> {
+        self.view.slice(address.wrapping_sub(self.start), len)
+    }
+}
+
+/// The allocations at one moment. Holding the map keeps them alive.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct AddressMap(BTreeMap<u64, Arc<Allocation>>);
+
+impl AddressMap {
+    /// The allocation that has a byte at `address`.
+    pub(crate) fn find(&self, address: u64) -> Option<&Arc<Allocation>> {
+        self.at_or_below(address).filter(|allocation| address - allocation.address < allocation.view().len())
+    }
+
+    /// The allocation that a stray address was most likely meant for.
+    pub(crate) fn near(&self, address: u64) -> Option<&Arc<Allocation>> {
+        let distance = |allocation: &&Arc<Allocation>| {
+            allocation.address.saturating_sub(address)
+                + address.saturating_sub(allocation.address + allocation.view().len())
+        };
+        let neighbours = self.at_or_below(address).into_iter().chain(self.0.range(address..).next().map(|(_, a)| a));
+        neighbours.min_by_key(distance).filter(|allocation| distance(allocation) < GAP / 2)
+    }
+
+    fn at_or_below(&self, address: u64) -> Option<&Arc<Allocation>> {
+        self.0.range(..=address).next_back().map(|(_, allocation)| allocation)
+    }
+}
+
+/// One device's global memory.
+#[derive(Debug)]
+pub(crate) struct Memory {
+    capacity: u64,
+    state: Mutex<State>,
+}
+
+#[derive(Debug)]
+struct State {
+    map: Arc<AddressMap>,
+    /// Addresses are reused as late as possible, so that a stale pointer faults.
+    next_address: u64,
+    used: u64,
+}
+
+impl Memory {
+    /// As large as the host's memory. The system would promise more, and kill the process when it was touched.
+    pub(crate) fn new() -> Memory {
+        // SAFETY: `sysconf` only reads system settings.
+        let [pages, page_bytes] = [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
+        let state = State { map: Arc::default(), next_address: DEVICE_ADDRESSES.start, used: 0 };
+        Memory { capacity: (pages as u64).saturating_mul(page_bytes as u64), state: Mutex::new(state) }
+    }
+
+    /// Zeroed bytes, which stay mapped until [`Memory::free`].
+    pub(crate) fn allocate(&self, len: u64, usage: Usage) -> Result<Arc<Allocation>, OutOfMemory> {
+        let mut state = self.state.lock();
+        if len > self.capacity.saturating_sub(state.used) {
+            return Err(OutOfMemory(len));
+        }
+        let bytes = HostBytes::zeroed(len)?;
+        bytes.prefer_large_pages();
+        let address = state.unused_addresses(len.next_multiple_of(GAP) + GAP);
+        let allocation = Arc::new(Allocation { address, usage, name: OnceLock::new(), bytes });
+        Arc::make_mut(&mut state.map).0.insert(address, allocation.clone());
+        state.used += len;
+        Ok(allocation)
+    }
+
+    /// Unmaps the allocation that starts at `address`. Launches that are running keep it.
+    pub(crate) fn free(&self, address: u64) -> Option<Arc<Allocation>> {
+        let mut state = self.state.lock();
+        let allocation = Arc::make_mut(&mut state.map).0.remove(&address)?;
+        state.used -= allocation.view().len();
+        Some(allocation)
+    }
+
+    pub(crate) fn map(&self) -> Arc<AddressMap> {
+        self.state.lock().map.clone()
+    }
+}
+
+impl State {
+    fn unused_addresses(&mut self, span: u64) -> u64 {
+        loop {
+            if self.next_address + span > DEVICE_ADDRESSES.end {
+                self.next_address = DEVICE_ADDRESSES.start;
+            }
+            let start = self.next_address;
+            self.next_address += span;
+            if self.map.at_or_below(start + span - 1).is_none_or(|last| last.address + last.view().len() < start) {
+                return start;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_leads_to_its_allocation_to_the_byte() {
+        let memory = Memory::new();
+        let [first, second] = [768, 5].map(|len| memory.allocate(len, Usage::Global).unwrap().address);
+        let map = memory.map();
+        let found = |address| map.find(address).map(|allocation| allocation.address);
+        assert_eq!([first, first + 767, second + 4].map(found), [Some(first), Some(first), Some(second)]);
+        assert_eq!([0, first - 1, first + 768, second + 5].map(found), [None; 4]);
+        assert_eq!(map.near(second - 8).unwrap().address, second);
+        assert!(map.near(0).is_none());
+    }
+
+    #[test]
+    fn addresses_in_use_are_skipped_after_wrapping_round() {
+        let memory = Memory::new();
+        let kept = memory.allocate(8, Usage::Global).unwrap().address;
+        memory.state.lock().next_address = DEVICE_ADDRESSES.end;
+        assert!(memory.allocate(8, Usage::Global).unwrap().address > kept);
+    }
+
+    #[test]
+    fn more_than_the_host_has_is_refused() {
+        assert!(Memory::new().allocate(1 << 50, Usage::Global).is_err());
+        assert!(Memory::new().allocate(u64::MAX, Usage::Global).is_err());
+    }
+}

@@ -1,0 +1,88 @@
+//! Zeroed host memory, and the recycling of it between blocks and launches.
+
+use std::ptr::NonNull;
+
+use crossbeam::queue::ArrayQueue;
+use crossbeam::utils::CachePadded;
+use memmap2::{MmapOptions, MmapRaw};
+
+use super::{OutOfMemory, View};
+
+/// Whole cache lines, so that two SMs never write to the same one.
+type Line = CachePadded<[u8; LINE_BYTES]>;
+const LINE_BYTES: usize = 128;
+/// From this size on, pages come straight from the system, which zeroes them only when they are touched.
+const MAPPED_BYTES: u64 = 256 << 10;
+
+/// Bytes that are reached through [`View`]s.
+#[derive(Debug)]
+pub(crate) struct HostBytes {
+    start: NonNull<u8>,
+    len: u64,
+    _owner: Owner,
+}
+
+/// Held to be dropped.
+#[derive(Debug)]
+#[allow(dead_code)]
+enum Owner {
+    Lines(Vec<Line>),
+    Pages(MmapRaw),
+}
+
+// SAFETY: the bytes belong to no thread, and `View` says what happens when threads share them.
+unsafe impl Send for HostBytes {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for HostBytes {}
+
+impl HostBytes {
+    pub(crate) fn zeroed(len: u64) -> Result<HostBytes, OutOfMemory> {
+        let (start, owner) = if len < MAPPED_BYTES {
+            let mut lines = vec![Line::new([0; LINE_BYTES]); (len as usize).div_ceil(LINE_BYTES)];
+            (lines.as_mut_ptr().cast(), Owner::Lines(lines))
+        } else {
+            let size = usize::try_from(len).map_err(|_| OutOfMemory(len))?;
+            let pages = MmapRaw::from(MmapOptions::new().len(size).map_anon().map_err(|_| OutOfMemory(len))?);
+            (pages.as_mut_ptr(), Owner::Pages(pages))
+        };
+        Ok(HostBytes { start: NonNull::new(start).ok_or(OutOfMemory(len))?, len, _owner: owner })
+    }
+
+    /// Asks for large pages, which make sweeps and gathers over big buffers faster. A refusal is harmless.
+    pub(super) fn prefer_large_pages(&self) {
+        #[cfg(target_os = "linux")]
+        if let Owner::Pages(pages) = &self._owner {
+            let _ = pages.advise(memmap2::Advice::HugePage);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn view(&self) -> View<'_> {
+        // SAFETY: `self` owns the bytes and hands out no reference to them.
+        unsafe { View::new(self.start, self.len) }
+    }
+}
+
+/// Spare arenas for shared and local memory. They are not cleared, as a GPU's are not.
+#[derive(Debug)]
+pub(crate) struct Arenas(ArrayQueue<HostBytes>);
+
+impl Arenas {
+    /// Larger arenas go back to the system.
+    const KEPT_BYTES: u64 = 16 << 20;
+
+    pub(crate) fn new(capacity: usize) -> Arenas {
+        Arenas(ArrayQueue::new(capacity.max(1)))
+    }
+
+    /// An arena of at least `len` bytes.
+    pub(crate) fn take(&self, len: u64) -> Result<HostBytes, OutOfMemory> {
+        self.0.pop().filter(|arena| arena.len >= len).map_or_else(|| HostBytes::zeroed(len), Ok)
+    }
+
+    pub(crate) fn give_back(&self, arena: HostBytes) {
+        if arena.len <= Self::KEPT_BYTES {
+            self.0.force_push(arena);
+        }
+    }
+}

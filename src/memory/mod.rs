@@ -1,0 +1,11 @@
+//! Device memory: who owns the bytes, which addresses reach them, and checked access.
+//!
+//! Kernels reach memory through a [`View`] alone, and a view cannot leave its allocation.
+
+mod address_map;
+mod host_bytes;
+mod view;
+
+pub(crate) use address_map::{AddressMap, Allocation, Memory, OutOfMemory, Region, Usage};
+pub(crate) use host_bytes::{Arenas, HostBytes};
+pub(crate) use view::View;

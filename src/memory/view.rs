@@ -1,0 +1,160 @@
+//! Checked access to bytes that other simulated threads may be using.
+
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering};
+
+use bytemuck::Pod;
+
+/// A range of live host bytes. Every method checks its offset.
+///
+/// Values are copied in and out, and no reference to the bytes is ever made. So when a kernel races with itself on
+/// two host threads, it gets a mixture of the values written, as on a GPU, and those are only ever used as plain data.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct View<'a> {
+    start: NonNull<u8>,
+    len: u64,
+    owner: PhantomData<&'a [u8]>,
+}
+
+/// Runs `$body` on the host atomic of `$bytes` bytes at `$offset`, or gives `None`.
+macro_rules! with_atomic {
+    ($view:expr, $offset:expr, $bytes:expr, |$cell:ident| $body:expr) => {
+        match $bytes {
+            1 => $view.atomic::<AtomicU8>($offset).map(|$cell| $body.into()),
+            2 => $view.atomic::<AtomicU16>($offset).map(|$cell| $body.into()),
+            4 => $view.atomic::<AtomicU32>($offset).map(|$cell| $body.into()),
+            8 => $view.atomic::<AtomicU64>($offset).map(|$cell| $body.into()),
+            _ => None,
+        }
+    };
+}
+
+impl<'a> View<'a> {
+    pub(crate) const EMPTY: View<'static> = View { start: NonNull::dangling(), len: 0, owner: PhantomData };
+
+    /// # Safety
+    ///
+    /// The `len` bytes at `start` stay readable and writable for `'a`, and no reference to them is used meanwhile.
+    pub(super) unsafe fn new(start: NonNull<u8>, len: u64) -> View<'a> {
+        View { start, len, owner: PhantomData }
+    }
+
+    #[inline(always)]
+    pub(crate) fn len(self) -> u64 {
+        self.len
+    }
+
+    pub(crate) fn as_ptr(self) -> *mut u8 {
+        self.start.as_ptr()
+    }
+
+    #[inline(always)]
+    pub(crate) fn slice(self, offset: u64, len: u64) -> Option<View<'a>> {
+        (offset <= self.len.checked_sub(len)?).then(|| {
+            // SAFETY: the offset is within this view.
+            View { start: unsafe { self.start.add(offset as usize) }, len, owner: PhantomData }
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn get<T: Pod>(self, offset: u64) -> Option<T> {
+        let place = self.slice(offset, size_of::<T>() as u64)?;
+        // SAFETY: `place` has the size of a `T`, for which any bytes are valid.
+        Some(unsafe { place.start.cast::<T>().read_unaligned() })
+    }
+
+    #[inline(always)]
+    pub(crate) fn set<T: Pod>(self, offset: u64, value: T) -> Option<()> {
+        let place = self.slice(offset, size_of::<T>() as u64)?;
+        // SAFETY: `place` has the size of a `T`.
+        unsafe { place.start.cast::<T>().write_unaligned(value) };
+        Some(())
+    }
+
+    /// Copies `bytes` to the start of this view.
+    pub(crate) fn copy_from(self, bytes: &[u8]) -> Option<()> {
+        let place = self.slice(0, bytes.len() as u64)?;
+        // SAFETY: both sides have `bytes.len()` bytes, and a borrowed slice cannot be part of a view.
+        unsafe { place.start.copy_from_nonoverlapping(NonNull::from(bytes).cast(), bytes.len()) };
+        Some(())
+    }
+
+    /// Asks the CPU to fetch the cache line at `offset`, which may lie outside the view.
+    #[inline(always)]
+    pub(crate) fn prefetch(self, offset: u64) {
+        let line = self.as_ptr().wrapping_add(offset as usize);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch cannot fault, and gives the program no data.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.cast());
+        }
+        let _ = line;
+    }
+
+    /// `A` is one of the host's atomic integers.
+    #[inline(always)]
+    fn atomic<A>(self, offset: u64) -> Option<&'a A> {
+        let cell = self.slice(offset, size_of::<A>() as u64)?.start.cast::<A>();
+        // SAFETY: the cell is in bounds and aligned, and an atomic integer allows any bytes and shared writes.
+        cell.is_aligned().then(|| unsafe { cell.as_ref() })
+    }
+
+    /// Reads an aligned integer of `bytes` bytes in one piece, with acquire order.
+    #[inline]
+    #[allow(clippy::useless_conversion)]
+    pub(crate) fn load(self, offset: u64, bytes: u8) -> Option<u64> {
+        with_atomic!(self, offset, bytes, |cell| cell.load(Ordering::Acquire))
+    }
+
+    /// Writes the low `bytes` bytes of `value` in one piece, with release order.
+    #[inline]
+    #[allow(clippy::useless_conversion)]
+    pub(crate) fn store(self, offset: u64, bytes: u8, value: u64) -> Option<()> {
+        with_atomic!(self, offset, bytes, |cell| cell.store(value as _, Ordering::Release))
+    }
+
+    /// Atomically adds `value`, and gives the old value.
+    #[inline]
+    #[allow(clippy::useless_conversion)]
+    pub(crate) fn fetch_add(self, offset: u64, bytes: u8, value: u64) -> Option<u64> {
+        with_atomic!(self, offset, bytes, |cell| cell.fetch_add(value as _, Ordering::SeqCst))
+    }
+
+    /// Atomically applies `change`, and gives the old value.
+    #[inline]
+    #[allow(clippy::useless_conversion)]
+    pub(crate) fn update(self, offset: u64, bytes: u8, change: impl Fn(u64) -> u64) -> Option<u64> {
+        with_atomic!(self, offset, bytes, |cell| {
+            cell.update(Ordering::SeqCst, Ordering::SeqCst, |old| change(old.into()) as _)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::memory::HostBytes;
+
+    #[test]
+    fn no_offset_leaves_the_view() {
+        let bytes = HostBytes::zeroed(10).unwrap();
+        let view = bytes.view();
+        assert_eq!(view.set(6, 0x0403_0201_u32), Some(()));
+        assert_eq!(view.get::<u8>(9), Some(4));
+        for offset in [7, 10, u64::MAX - 3, u64::MAX] {
+            assert_eq!(view.get::<u32>(offset), None);
+            assert_eq!(view.set(offset, 0_u32), None);
+        }
+        assert!(view.slice(1, u64::MAX).is_none());
+    }
+
+    #[test]
+    fn atomics_need_alignment_and_wrap_at_their_width() {
+        let bytes = HostBytes::zeroed(8).unwrap();
+        let view = bytes.view();
+        assert_eq!(view.load(2, 4), None);
+        assert_eq!(view.fetch_add(0, 2, 0xffff), Some(0));
+        assert_eq!(view.update(0, 2, |old| old + 3), Some(0xffff));
+        assert_eq!(view.load(0, 8), Some(2));
+    }
+}

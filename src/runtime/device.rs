@@ -1,0 +1,204 @@
+//! An emulated GPU: a model, a pool of host threads, and memory.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytemuck::Pod;
+use parking_lot::RecursiveRwLock;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use super::{Buffer, Error, Module};
+use crate::arch::GpuModel;
+use crate::memory::{Arenas, Memory};
+use crate::simt::Monitor;
+use crate::simt::service::Services;
+
+/// More host threads than this are refused.
+const MAX_THREADS: usize = 1024;
+
+/// A way of running kernels. All give the same results.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Engine {
+    /// Whichever is quickest for the launch.
+    #[default]
+    Auto,
+    /// Interprets whole warps on the host's SIMD units.
+    Simd,
+    /// Compiles the kernel with LLVM, which it finds at run time.
+    Jit,
+    /// Runs one thread at a time. It is slow, and the oracle for the others.
+    Reference,
+}
+
+impl Engine {
+    /// The name on the command line and in reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Engine::Auto => "auto",
+            Engine::Simd => "simd",
+            Engine::Jit => "jit",
+            Engine::Reference => "reference",
+        }
+    }
+
+    /// Whether this host has what the engine needs.
+    pub fn is_available(self) -> bool {
+        self != Engine::Jit
+    }
+}
+
+impl fmt::Display for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// An emulated GPU. Clones are handles to the same one.
+#[derive(Clone, Debug)]
+pub struct Device(pub(crate) Arc<DeviceState>);
+
+#[derive(Debug)]
+pub(crate) struct DeviceState {
+    pub gpu: GpuModel,
+    pub engine: Engine,
+    pub timeout: Option<Duration>,
+    pub pool: ThreadPool,
+    pub memory: Memory,
+    pub arenas: Arenas,
+    pub services: Services,
+    pub monitor: Monitor,
+    /// Shared while the host holds a slice of any buffer, and exclusive during a launch, which can reach them all.
+    pub host_access: RecursiveRwLock<()>,
+}
+
+/// The settings of a [`Device`] that is yet to be made.
+#[derive(Clone, Debug, Default)]
+pub struct DeviceBuilder {
+    gpu: GpuModel,
+    engine: Engine,
+    threads: usize,
+    timeout: Option<Duration>,
+}
+
+impl DeviceBuilder {
+    /// The GPU to imitate; an A100 unless set.
+    pub fn gpu(self, gpu: GpuModel) -> Self {
+        Self { gpu, ..self }
+    }
+
+    /// The engine for launches that do not name one.
+    pub fn engine(self, engine: Engine) -> Self {
+        Self { engine, ..self }
+    }
+
+    /// The number of host threads; all of them if unset or zero.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// Ends any launch that runs longer with a fault.
+    pub fn timeout(self, timeout: impl Into<Option<Duration>>) -> Self {
+        Self { timeout: timeout.into(), ..self }
+    }
+
+    /// Makes the device.
+    ///
+    /// # Errors
+    ///
+    /// If the host threads cannot be started.
+    pub fn build(self) -> Result<Device, Error> {
+        let DeviceBuilder { gpu, engine, threads, timeout } = self;
+        if threads > MAX_THREADS {
+            return Err(Error::Unavailable(format!("cannot use {threads} host threads: the limit is {MAX_THREADS}")));
+        }
+        let pool = ThreadPoolBuilder::new().num_threads(threads).thread_name(|index| format!("warpline-sm-{index}"));
+        let pool = pool.build().map_err(|error| Error::Unavailable(format!("cannot start host threads: {error}")))?;
+        Ok(Device(Arc::new(DeviceState {
+            gpu,
+            engine,
+            timeout,
+            arenas: Arenas::new(2 * pool.current_num_threads()),
+            pool,
+            memory: Memory::new(),
+            services: Services::new(),
+            monitor: Monitor::default(),
+            host_access: RecursiveRwLock::new(()),
+        })))
+    }
+}
+
+impl Device {
+    /// A device with the default settings.
+    ///
+    /// # Errors
+    ///
+    /// If the host threads cannot be started.
+    pub fn new() -> Result<Device, Error> {
+        Device::builder().build()
+    }
+
+    /// Starts to describe a device.
+    pub fn builder() -> DeviceBuilder {
+        DeviceBuilder::default()
+    }
+
+    /// Loads PTX text. Messages call it `name`. Kernels are prepared when they are first needed.
+    ///
+    /// # Errors
+    ///
+    /// If the text is malformed outside its function bodies, or its variables do not fit in memory.
+    pub fn load(&self, name: impl Into<String>, text: impl Into<String>) -> Result<Module, Error> {
+        self.link([(name.into(), text.into())])
+    }
+
+    /// Loads several named PTX texts as one module, in which each can use what the others make visible.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Device::load`], or if two texts define the same name.
+    pub fn link(&self, texts: impl IntoIterator<Item = (String, String)>) -> Result<Module, Error> {
+        Module::load(self, texts)
+    }
+
+    /// A buffer of `len` zeros.
+    ///
+    /// # Errors
+    ///
+    /// If the host does not have the memory.
+    pub fn zeroed<T: Pod>(&self, len: usize) -> Result<Buffer<T>, Error> {
+        Buffer::zeroed(self, len)
+    }
+
+    /// A buffer that holds a copy of `data`.
+    ///
+    /// # Errors
+    ///
+    /// If the host does not have the memory.
+    pub fn upload<T: Pod>(&self, data: &[T]) -> Result<Buffer<T>, Error> {
+        let mut buffer = self.zeroed(data.len())?;
+        buffer.write(|elements| elements.copy_from_slice(data));
+        Ok(buffer)
+    }
+
+    /// The GPU that the device imitates.
+    pub fn gpu(&self) -> &GpuModel {
+        &self.0.gpu
+    }
+
+    /// The number of host threads.
+    pub fn threads(&self) -> usize {
+        self.0.pool.current_num_threads()
+    }
+
+    /// A handle through which another thread can follow and cancel launches.
+    pub fn monitor(&self) -> Monitor {
+        self.0.monitor.clone()
+    }
+
+    /// Runs `work` on the device's rayon pool.
+    pub(crate) fn install<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
+        self.0.pool.install(work)
+    }
+}

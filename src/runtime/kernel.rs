@@ -1,0 +1,161 @@
+//! A kernel: prepared on first use, and launched on the chosen engine.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use super::module::demangle;
+use super::{Device, Engine, Error, Launch, LaunchReport, Module};
+use crate::analysis::ControlFlow;
+use crate::arch::BlockResources;
+use crate::engine::reference::Reference;
+use crate::ir::Program;
+use crate::lower::{Entry, Parameter};
+use crate::simt::{Grid, Machine, Observer, Output, Unobserved, run_grid};
+
+/// An entry point of a [`Module`], which it keeps loaded.
+#[derive(Clone)]
+pub struct Kernel {
+    pub(super) module: Module,
+    pub(super) index: usize,
+}
+
+pub(super) struct Prepared {
+    program: Arc<Program>,
+    control: ControlFlow,
+    /// Time spent preparing that no report has shown yet.
+    unreported_nanoseconds: AtomicU64,
+}
+
+impl Prepared {
+    fn charge(&self, time: Duration) {
+        self.unreported_nanoseconds.fetch_add(time.as_nanos() as u64, Relaxed);
+    }
+}
+
+impl Kernel {
+    /// The name in the PTX.
+    pub fn name(&self) -> &str {
+        &self.entry().name
+    }
+
+    /// The name in the C++ source, or else that in the PTX.
+    pub fn source_name(&self) -> String {
+        demangle(self.name(), false).unwrap_or_else(|| self.name().into())
+    }
+
+    /// The parameters, in order.
+    pub fn parameters(&self) -> &[Parameter] {
+        &self.entry().parameters
+    }
+
+    /// Prepares the kernel now and not at its first launch.
+    ///
+    /// # Errors
+    ///
+    /// With everything in the kernel, or in the functions that it calls, that stops it from running.
+    pub fn prepare(&self) -> Result<(), Error> {
+        self.prepared().map(drop)
+    }
+
+    /// Runs the kernel to its end.
+    ///
+    /// # Errors
+    ///
+    /// If the kernel cannot be prepared, the launch is invalid, or a thread faults.
+    pub fn launch(&self, launch: &Launch) -> Result<LaunchReport, Error> {
+        self.launch_observed(launch, &Unobserved)
+    }
+
+    pub(crate) fn launch_observed(&self, launch: &Launch, observer: &impl Observer) -> Result<LaunchReport, Error> {
+        let device = &*self.device().0;
+        let prepared = self.prepared()?;
+        let (program, shape) = (&*prepared.program, launch.shape);
+        launch.check_shape(self.entry(), program.shared_bytes, &device.gpu)?;
+        let parameters = launch.parameter_bytes(self.entry(), program.parameter_bytes)?;
+        let machine = self.machine(launch, program)?;
+        let workspace = launch.cooperative.then(|| self.device().upload(&[8_u32, 0])).transpose()?;
+        let mut environment = [0; 32];
+        // Cooperative groups look for the grid barrier's workspace in these two registers.
+        let address = workspace.as_ref().map_or(0, |workspace| workspace.address());
+        environment[1..3].copy_from_slice(&[(address >> 32) as u32, address as u32]);
+
+        let _no_host_access = device.host_access.write();
+        let memory = device.memory.map();
+        let grid = Grid {
+            program,
+            control: &prepared.control,
+            shape,
+            parameters: &parameters,
+            memory: &memory,
+            machine,
+            environment,
+            services: &device.services,
+            output: Output::default(),
+            arenas: &device.arenas,
+            monitor: &device.monitor,
+            started: Instant::now(),
+            timeout: device.timeout,
+        };
+        let engine = Engine::Reference;
+        run_grid(&Reference(prepared.program.clone()), &grid, observer, &device.pool)?;
+        Ok(LaunchReport {
+            kernel: program.name.clone(),
+            engine,
+            seconds: grid.started.elapsed().as_secs_f64(),
+            prepare_seconds: Duration::from_nanos(prepared.unreported_nanoseconds.swap(0, Relaxed)).as_secs_f64(),
+            blocks: shape.blocks(),
+            threads: shape.blocks().saturating_mul(shape.block_threads() as u64),
+            output: grid.output.take(),
+        })
+    }
+
+    pub(crate) fn device(&self) -> &Device {
+        &self.module.0.device
+    }
+
+    pub(crate) fn entry(&self) -> &Entry {
+        &self.module.0.lowered.entries[self.index]
+    }
+
+    /// The kernel as lowered from the PTX.
+    pub(crate) fn program(&self) -> Result<&Arc<Program>, Error> {
+        Ok(&self.prepared()?.program)
+    }
+
+    fn prepared(&self) -> Result<&Prepared, Error> {
+        let module = &*self.module.0;
+        let prepared = module.prepared[self.index].get_or_init(|| {
+            let started = Instant::now();
+            let program = Arc::new(module.lowered.lower(self.index, &module.placement)?);
+            let prepared = Prepared { control: ControlFlow::of(&program), program, unreported_nanoseconds: 0.into() };
+            let is_first = module.prepared.iter().all(|other| other.get().is_none());
+            prepared.charge(started.elapsed() + if is_first { module.load_time } else { Duration::ZERO });
+            Ok(prepared)
+        });
+        prepared.as_ref().map_err(|diagnostics| Error::Ptx(diagnostics.clone()))
+    }
+
+    fn machine(&self, launch: &Launch, program: &Program) -> Result<Machine, Error> {
+        let (gpu, shape) = (self.device().gpu(), launch.shape);
+        let shared = u64::from(program.shared_bytes) + u64::from(shape.dynamic_shared_bytes);
+        // PTX does not say how many registers a kernel takes, so they limit nothing here.
+        let occupancy = gpu.occupancy(BlockResources { threads: shape.block_threads() as u32, registers: 1, shared });
+        let resident_blocks = u64::from(gpu.sms) * u64::from(occupancy.blocks.max(1));
+        if launch.cooperative && shape.blocks() > resident_blocks {
+            return Err(Error::InvalidLaunch(format!(
+                "cannot launch `{}` cooperatively: the {} holds {resident_blocks} of its {} blocks at once",
+                self.name(),
+                gpu.name,
+                shape.blocks()
+            )));
+        }
+        Ok(Machine { sms: gpu.sms, warps_per_sm: gpu.warps_per_sm, resident_blocks })
+    }
+}
+
+impl std::fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Kernel").field(&self.name()).finish()
+    }
+}

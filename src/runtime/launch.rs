@@ -1,0 +1,166 @@
+//! The description of a launch, its validation, and its report.
+
+use bytemuck::Pod;
+
+use super::{Buffer, Engine, Error};
+use crate::arch::GpuModel;
+use crate::lower::Entry;
+use crate::memory::HostBytes;
+use crate::simt::LaunchShape;
+
+/// The shape and the arguments of a launch.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub(crate) shape: LaunchShape,
+    pub(crate) arguments: Vec<Arg>,
+    pub(crate) engine: Option<Engine>,
+    pub(crate) cooperative: bool,
+}
+
+/// One argument, as the bytes that the kernel receives. Numbers and references to buffers convert into it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Arg(pub(crate) Vec<u8>);
+
+impl Arg {
+    /// A struct by value, as its bytes in memory order.
+    pub fn bytes(bytes: impl Into<Vec<u8>>) -> Arg {
+        Arg(bytes.into())
+    }
+}
+
+macro_rules! number_arguments {
+    ($($ty:ty),*) => {$(
+        impl From<$ty> for Arg {
+            fn from(value: $ty) -> Arg {
+                Arg::bytes(value.to_le_bytes())
+            }
+        }
+    )*};
+}
+
+number_arguments!(i8, i16, i32, i64, u8, u16, u32, u64, f32, f64);
+
+impl<T: Pod> From<&Buffer<T>> for Arg {
+    fn from(buffer: &Buffer<T>) -> Arg {
+        buffer.address().into()
+    }
+}
+
+/// What a launch did, and how long it took.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LaunchReport {
+    /// The kernel's name in the PTX.
+    pub kernel: String,
+    /// The engine that ran it; never [`Engine::Auto`].
+    pub engine: Engine,
+    /// The time spent running, without preparing.
+    pub seconds: f64,
+    /// The time spent on parsing, analysis and compiling that this launch was the first to need.
+    pub prepare_seconds: f64,
+    /// The number of blocks.
+    pub blocks: u64,
+    /// The number of threads in all blocks, or `u64::MAX` if there are more.
+    pub threads: u64,
+    /// What the kernel printed.
+    pub output: String,
+}
+
+impl Launch {
+    /// A grid of `grid` blocks, each of `block` threads, with no arguments yet.
+    pub fn new(grid: [u32; 3], block: [u32; 3]) -> Launch {
+        let shape = LaunchShape { grid, block, dynamic_shared_bytes: 0 };
+        Launch { shape, arguments: Vec::new(), engine: None, cooperative: false }
+    }
+
+    /// Gives each block this much dynamic shared memory.
+    pub fn shared(mut self, bytes: u32) -> Launch {
+        self.shape.dynamic_shared_bytes = bytes;
+        self
+    }
+
+    /// Appends the argument for the kernel's next parameter.
+    pub fn arg(mut self, argument: impl Into<Arg>) -> Launch {
+        self.arguments.push(argument.into());
+        self
+    }
+
+    /// Uses this engine and not the device's.
+    pub fn engine(self, engine: Engine) -> Launch {
+        Launch { engine: Some(engine), ..self }
+    }
+
+    /// Lets the blocks meet at a grid barrier. The GPU model must be able to hold them all at once.
+    pub fn cooperative(self) -> Launch {
+        Launch { cooperative: true, ..self }
+    }
+
+    /// Checks the shape against the GPU's limits and the kernel's own.
+    pub(super) fn check_shape(&self, entry: &Entry, static_shared: u32, gpu: &GpuModel) -> Result<(), Error> {
+        let LaunchShape { grid, block, dynamic_shared_bytes } = self.shape;
+        let refuse = |cause: String| Err(Error::InvalidLaunch(format!("cannot launch `{}`: {cause}", entry.name)));
+        let show = |[x, y, z]: [u32; 3]| format!("{x} x {y} x {z}");
+        for (what, size, limit) in [("grid", grid, gpu.max_grid), ("block", block, gpu.max_block)] {
+            if size.contains(&0) {
+                return refuse(format!("a {what} of {} is empty", show(size)));
+            }
+            if size.iter().zip(limit).any(|(&size, limit)| size > limit) {
+                return refuse(format!(
+                    "a {what} of {} exceeds the {}'s limit of {}",
+                    show(size),
+                    gpu.name,
+                    show(limit)
+                ));
+            }
+        }
+        let threads = block.iter().map(|&size| u128::from(size)).product::<u128>();
+        let limits = [
+            (Some(gpu.max_threads_per_block.into()), format_args!("the {}'s limit", gpu.name)),
+            (entry.max_threads, format_args!("the kernel's .maxntid")),
+        ];
+        for (limit, whose) in limits {
+            if let Some(limit) = limit.filter(|&limit| threads > limit.into()) {
+                return refuse(format!("a block of {threads} threads exceeds {whose} of {limit}"));
+            }
+        }
+        if let Some(required) = entry.required_block.filter(|&required| required != block) {
+            return refuse(format!("its .reqntid needs a block of {}, not {}", show(required), show(block)));
+        }
+        if u64::from(static_shared) + u64::from(dynamic_shared_bytes) > gpu.shared_per_block.into() {
+            return refuse(format!(
+                "{static_shared} bytes of static and {dynamic_shared_bytes} of dynamic shared memory exceed the {}'s limit of {}",
+                gpu.name, gpu.shared_per_block
+            ));
+        }
+        Ok(())
+    }
+
+    /// The arguments at their parameters' offsets, followed by eight zeros.
+    pub(super) fn parameter_bytes(&self, entry: &Entry, len: u32) -> Result<HostBytes, Error> {
+        let Entry { name, parameters, .. } = entry;
+        if self.arguments.len() != parameters.len() {
+            let types: Vec<&str> = parameters.iter().map(|parameter| parameter.type_name.as_str()).collect();
+            let (wanted, given, types) = (parameters.len(), self.arguments.len(), types.join(", "));
+            return Err(Error::InvalidLaunch(format!(
+                "`{name}({types})` takes {wanted} argument(s), but was given {given}"
+            )));
+        }
+        let bytes = HostBytes::zeroed(u64::from(len) + 8)?;
+        for (position, (parameter, Arg(argument))) in (1..).zip(parameters.iter().zip(&self.arguments)) {
+            let place = bytes.view().slice(parameter.offset.into(), parameter.size.into());
+            place
+                .filter(|place| place.len() == argument.len() as u64)
+                .and_then(|place| place.copy_from(argument))
+                .ok_or_else(|| {
+                    Error::InvalidLaunch(format!(
+                        "argument {position} of `{name}` has {} bytes, but its parameter `{}` is a {} of {} bytes",
+                        argument.len(),
+                        parameter.name,
+                        parameter.type_name,
+                        parameter.size
+                    ))
+                })?;
+        }
+        Ok(bytes)
+    }
+}

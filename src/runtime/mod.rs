@@ -1,0 +1,15 @@
+//! The public API: a device, its buffers and modules, and launches.
+
+mod buffer;
+mod device;
+mod error;
+mod kernel;
+mod launch;
+mod module;
+
+pub use buffer::Buffer;
+pub use device::{Device, DeviceBuilder, Engine};
+pub use error::Error;
+pub use kernel::Kernel;
+pub use launch::{Arg, Launch, LaunchReport};
+pub use module::Module;

@@ -1,0 +1,164 @@
+//! Loaded PTX: its variables in device memory, and its kernels.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use super::kernel::Prepared;
+use super::{Device, Error, Kernel};
+use crate::diag::{Diagnostic, Source};
+use crate::lower::{self, Placement};
+use crate::memory::{Allocation, Usage};
+
+/// Messages list at most this many kernels.
+const LISTED_KERNELS: usize = 12;
+
+/// PTX that is loaded on a device. Clones are handles to the same module.
+#[derive(Clone)]
+pub struct Module(pub(super) Arc<ModuleState>);
+
+pub(super) struct ModuleState {
+    pub device: Device,
+    pub lowered: lower::Module,
+    pub placement: Placement,
+    pub prepared: Vec<OnceLock<Result<Prepared, Vec<Diagnostic>>>>,
+    pub load_time: Duration,
+    allocations: Vec<Arc<Allocation>>,
+}
+
+impl Module {
+    pub(super) fn load(device: &Device, texts: impl IntoIterator<Item = (String, String)>) -> Result<Module, Error> {
+        let started = Instant::now();
+        let sources = texts.into_iter().map(|(name, text)| Arc::new(Source { name, text }));
+        let lowered = lower::Module::parse(sources.collect())?;
+        let mut state = ModuleState {
+            device: device.clone(),
+            prepared: lowered.entries.iter().map(|_| OnceLock::new()).collect(),
+            lowered,
+            placement: Placement { constant_bank: 0, variables: Vec::new() },
+            load_time: Duration::ZERO,
+            allocations: Vec::new(),
+        };
+        state.place_variables()?;
+        state.initialise_variables()?;
+        state.load_time = started.elapsed();
+        Ok(Module(Arc::new(state)))
+    }
+
+    /// The kernels, in the order of the text.
+    pub fn kernels(&self) -> impl ExactSizeIterator<Item = Kernel> + use<> {
+        let module = self.clone();
+        (0..self.0.lowered.entries.len()).map(move |index| Kernel { module: module.clone(), index })
+    }
+
+    /// The kernel with this name: as in the PTX, or as in the C++ source with or without its namespaces, template
+    /// arguments and parameters.
+    ///
+    /// # Errors
+    ///
+    /// If no kernel has the name, or several do.
+    pub fn kernel(&self, name: &str) -> Result<Kernel, Error> {
+        if let Some(kernel) = self.kernels().find(|kernel| kernel.name() == name) {
+            return Ok(kernel);
+        }
+        let matches: Vec<Kernel> = self.kernels().filter(|kernel| is_source_name(name, kernel.name())).collect();
+        let list = |kernels: &[Kernel]| {
+            let names: Vec<&str> = kernels.iter().take(LISTED_KERNELS).map(Kernel::name).collect();
+            names.join(", ") + if kernels.len() > LISTED_KERNELS { ", ..." } else { "" }
+        };
+        Err(Error::NotFound(match &matches[..] {
+            [kernel] => return Ok(kernel.clone()),
+            [] if self.kernels().len() == 0 => format!("there is no kernel named `{name}`; the module has none"),
+            [] => format!(
+                "there is no kernel named `{name}`; the module has {}",
+                list(&self.kernels().collect::<Vec<_>>())
+            ),
+            several => format!("several kernels are named `{name}`; choose one of {}", list(several)),
+        }))
+    }
+
+    /// The variable with this name in the PTX, and its global address.
+    pub(crate) fn variable(&self, name: &str) -> Option<(&lower::Variable, u64)> {
+        let ModuleState { lowered, placement, .. } = &*self.0;
+        lowered.variables.iter().zip(placement.variables.iter().copied()).find(|(variable, _)| variable.name == name)
+    }
+}
+
+impl std::fmt::Debug for Module {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.kernels()).finish()
+    }
+}
+
+impl ModuleState {
+    fn place_variables(&mut self) -> Result<(), Error> {
+        let mut allocate = |bytes: u64, usage: Usage, name: &str| -> Result<u64, Error> {
+            let allocation = self.device.0.memory.allocate(bytes, usage)?;
+            allocation.name.get_or_init(|| name.into());
+            self.allocations.push(allocation.clone());
+            Ok(allocation.address)
+        };
+        let constant_bank = allocate(self.lowered.constant_bank_bytes, Usage::Constant, "the constant bank")?;
+        let place = |variable: &lower::Variable| match variable.bank_offset {
+            Some(offset) => Ok(constant_bank + offset),
+            None => allocate(variable.size, Usage::Global, &variable.name),
+        };
+        let variables = self.lowered.variables.iter().map(place).collect::<Result<_, _>>()?;
+        self.placement = Placement { constant_bank, variables };
+        Ok(())
+    }
+
+    fn initialise_variables(&self) -> Result<(), Error> {
+        let map = self.device.0.memory.map();
+        for (index, (variable, &address)) in self.lowered.variables.iter().zip(&self.placement.variables).enumerate() {
+            if let Some(view) = map.find(address).and_then(|found| found.region().slice(address, variable.size)) {
+                // SAFETY: the view is the variable's own, and nothing else knows its address yet.
+                let bytes = unsafe { std::slice::from_raw_parts_mut(view.as_ptr(), view.len() as usize) };
+                self.lowered.initialise(index, &self.placement, bytes)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for ModuleState {
+    fn drop(&mut self) {
+        for allocation in &self.allocations {
+            self.device.0.memory.free(allocation.address);
+        }
+    }
+}
+
+/// The name in the C++ source, with its parameters or without, if `mangled` is a C++ name.
+pub(super) fn demangle(mangled: &str, with_parameters: bool) -> Option<String> {
+    let options = cpp_demangle::DemangleOptions::new().no_return_type();
+    let options = if with_parameters { options } else { options.no_params() };
+    mangled.starts_with("_Z").then(|| cpp_demangle::Symbol::new(mangled).ok()?.demangle_with_options(&options).ok())?
+}
+
+fn is_source_name(wanted: &str, mangled: &str) -> bool {
+    let squeeze = |text: &str| text.replace(' ', "");
+    let (Some(full), Some(short)) = (demangle(mangled, true), demangle(mangled, false)) else { return false };
+    let bare = short.split('<').next().unwrap_or_default();
+    let wanted = squeeze(wanted);
+    [&full, &short, bare].into_iter().any(|form| {
+        squeeze(form)
+            .strip_suffix(&wanted)
+            .is_some_and(|namespaces| namespaces.is_empty() || namespaces.ends_with("::"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_source_name;
+
+    #[test]
+    fn a_kernel_answers_to_its_source_name_at_any_length() {
+        let mangled = "_ZN4math5scaleILi4EEEvPfi";
+        for name in ["scale", "math::scale", "scale<4>", "math::scale<4>(float*, int)"] {
+            assert!(is_source_name(name, mangled), "{name}");
+        }
+        for name in ["cale", "math", "scale<8>", ""] {
+            assert!(!is_source_name(name, mangled), "{name}");
+        }
+    }
+}

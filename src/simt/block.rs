@@ -1,0 +1,215 @@
+//! A block on an SM: gives its gangs turns, and runs its barriers.
+
+use super::barrier::{self, BLOCK_WARPS, BlockMask, Release};
+use super::flow::{Activity, Group, Waiter};
+use super::resident::{Pause, ResidentGang};
+use super::{BlockContext, Engine, Failure, FaultKind, Gang, Grid, Mask, Registers, Watcher, bits};
+use crate::ir::{BARRIERS, Barrier, BarrierKind, BarrierReduction, Operand, Program, Terminator};
+use crate::memory::OutOfMemory;
+use crate::ops::WARP_SIZE;
+
+/// A place on an SM. It is used for one block after another, with no allocation or clearing in between.
+pub(super) struct ResidentBlock<'a, E: Engine + 'a, W> {
+    pub context: BlockContext<'a>,
+    pub watcher: W,
+    program: &'a Program,
+    gangs: Vec<ResidentGang<E::Gang<'a>>>,
+    barriers: Box<[barrier::Barrier; BARRIERS]>,
+    /// One bit for each barrier at which lanes have arrived.
+    open_barriers: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Outcome {
+    Finished,
+    /// It can go on.
+    Unfinished,
+    /// It seems to be waiting for another block.
+    Stalled,
+}
+
+/// Instructions between two looks at the clock, and between two turns of the other warps.
+pub(super) const TIME_SLICE: i32 = 1 << 14;
+
+impl<'a, E: Engine, W: Watcher> ResidentBlock<'a, E, W> {
+    pub(super) fn new(engine: &'a E, grid: &'a Grid<'a>, watcher: W) -> Result<Self, OutOfMemory> {
+        let (threads, warps) = (grid.shape.block_threads(), grid.shape.block_warps());
+        let gang = |first_warp: usize| {
+            let lanes = Mask::first((threads - first_warp * WARP_SIZE).min(E::WARPS * WARP_SIZE));
+            ResidentGang::new(engine.gang(grid, first_warp), first_warp, lanes, warps <= E::WARPS)
+        };
+        Ok(ResidentBlock {
+            context: BlockContext::new(grid)?,
+            watcher,
+            program: engine.program(),
+            gangs: (0..warps).step_by(E::WARPS).map(gang).collect(),
+            barriers: Box::default(),
+            open_barriers: 0,
+        })
+    }
+
+    #[inline]
+    pub(super) fn start(&mut self, linear_index: u64) {
+        self.context.linear_index = linear_index;
+        self.context.index = self.context.grid.shape.block_index(linear_index);
+        self.watcher.start_block(linear_index);
+        for resident in &mut self.gangs {
+            resident.gang.start_block(&self.context);
+            resident.flow.start(resident.threads);
+        }
+        bits(std::mem::take(&mut self.open_barriers)).for_each(|id| self.barriers[id] = barrier::Barrier::default());
+    }
+
+    /// Runs rounds, in each of which every group has a turn, until the block ends, stalls or yields.
+    #[inline]
+    pub(super) fn run(&mut self, budget: &mut i32) -> Result<Outcome, Failure> {
+        loop {
+            let (mut activity, mut is_alive, mut has_yielded) = (Activity::Blocked, false, false);
+            for position in 0..self.gangs.len() {
+                has_yielded |= self.run_gang(position, budget)?;
+            }
+            for resident in &mut self.gangs {
+                if !resident.flow.alive.is_empty() {
+                    is_alive = true;
+                    activity = activity.max(resident.flow.end_round());
+                }
+            }
+            match activity {
+                _ if !is_alive => break,
+                Activity::Running if has_yielded => return Ok(Outcome::Unfinished),
+                Activity::Running => {}
+                Activity::Stuck => return Ok(Outcome::Stalled),
+                Activity::Blocked => return Err(self.deadlock()),
+            }
+        }
+        self.watcher.end_block();
+        Ok(Outcome::Finished)
+    }
+
+    /// Runs the gang's ready groups, and says whether one of them yielded.
+    #[inline]
+    fn run_gang(&mut self, position: usize, budget: &mut i32) -> Result<bool, Failure> {
+        let mut has_yielded = false;
+        loop {
+            let resident = &mut self.gangs[position];
+            match resident.run(self.program, &self.context, &mut self.watcher, budget, self.open_barriers == 0)? {
+                Pause::Idle => return Ok(has_yielded),
+                Pause::Barrier(group, barrier) => self.arrive(position, group, barrier)?,
+                Pause::Exited => bits(self.open_barriers).for_each(|id| self.count(id, u32::MAX)),
+                Pause::Yielded(group) => {
+                    if let Some((kind, detail)) = self.context.grid.interruption() {
+                        return Err(resident.fail(
+                            kind,
+                            detail,
+                            self.program.block(group.block).terminator_site,
+                            group.lanes,
+                        ));
+                    }
+                    (*budget, has_yielded) = (TIME_SLICE, true);
+                }
+            }
+        }
+    }
+
+    fn arrive(&mut self, position: usize, group: Group, barrier: &Barrier) -> Result<(), Failure> {
+        let site = self.program.block(group.block).terminator_site;
+        let mut rest = group.lanes;
+        while let Some(thread) = rest.threads().next() {
+            let resident = &mut self.gangs[position];
+            let read = |operand: Operand| resident.gang.read(operand, thread) as u32;
+            let (id, expected) = (read(barrier.id) as usize, barrier.threads.map(read));
+            if id >= BARRIERS || expected.is_some_and(|threads| threads % WARP_SIZE as u32 != 0) {
+                let detail = "a barrier's number must be under 16, and its thread count a multiple of 32";
+                return Err(resident.fail(FaultKind::IllegalOperand, detail, site, rest));
+            }
+            // Warps that wait for the whole block arrive in one step. Otherwise each may complete the barrier.
+            let together = expected.is_none() && resident.gang.uniform(barrier.id).is_some();
+            let lanes = if together { rest } else { rest & Mask::whole_warps(1 << (thread / WARP_SIZE)) };
+            rest -= lanes;
+            self.watcher.arrive_at_barrier(site, barrier, id, resident.lanes(lanes));
+            for warp in bits(lanes.warps()) {
+                let ayes = match barrier.kind {
+                    BarrierKind::Reduce { vote, .. } => {
+                        resident.gang.read_warp(vote, warp).iter().rev().fold(0, |ayes, vote| ayes << 1 | vote)
+                    }
+                    _ => 0,
+                };
+                self.barriers[id].arrive(
+                    resident.first_warp + warp,
+                    lanes.warp(warp),
+                    ayes,
+                    expected.filter(|&n| n > 0),
+                );
+            }
+            if !matches!(barrier.kind, BarrierKind::Arrive) {
+                resident.flow.wait_at_barrier(group.with_lanes(lanes), id);
+            }
+            self.open_barriers |= 1 << id;
+            let warps = lanes.warps() << resident.first_warp;
+            self.count(id, warps);
+        }
+        if matches!(barrier.kind, BarrierKind::Arrive) {
+            self.gangs[position].flow.resume(group.at_block(barrier.next));
+        }
+        Ok(())
+    }
+
+    /// Counts these warps at a barrier, and wakes those that wait there if that completes it.
+    fn count(&mut self, id: usize, warps: u32) {
+        let (mut alive, mut live_warps): (BlockMask, u32) = ([0; BLOCK_WARPS], 0);
+        for ResidentGang { flow, first_warp, .. } in &self.gangs {
+            alive[*first_warp..][..E::WARPS].copy_from_slice(&flow.alive.words()[..E::WARPS]);
+            live_warps |= flow.alive.warps() << first_warp;
+        }
+        let Some(Release { warps, generation, tally }) = self.barriers[id].count(warps, &alive, live_warps) else {
+            return;
+        };
+        if self.barriers[id].is_idle() {
+            self.open_barriers &= !(1 << id);
+        }
+        self.watcher.release_barrier(id, generation, warps);
+        for ResidentGang { gang, flow, first_warp, .. } in &mut self.gangs {
+            flow.wake(self.program, Some(id), Mask::whole_warps(warps >> *first_warp), |group| {
+                if let Terminator::Barrier(Barrier { kind: BarrierKind::Reduce { reduction, result, .. }, .. }) =
+                    self.program.block(group.block).terminator
+                {
+                    let value = match reduction {
+                        BarrierReduction::Count => tally.ayes,
+                        BarrierReduction::All => (tally.noes == 0).into(),
+                        BarrierReduction::Any => (tally.ayes != 0).into(),
+                    };
+                    for warp in bits(group.lanes.warps()) {
+                        gang.write_warp(result, warp, group.lanes.warp(warp), &[value; WARP_SIZE]);
+                    }
+                }
+            });
+        }
+    }
+
+    #[cold]
+    fn deadlock(&self) -> Failure {
+        let waiters =
+            self.gangs.iter().flat_map(|resident| resident.flow.waiting.iter().map(move |waiter| (resident, waiter)));
+        let mut threads: Vec<(usize, &Waiter)> = waiters
+            .flat_map(|(resident, waiter)| {
+                waiter.group.lanes.threads().map(move |thread| (resident.first_warp * WARP_SIZE + thread, waiter))
+            })
+            .collect();
+        threads.sort_by_key(|&(thread, _)| thread);
+        let site_of = |waiter: &Waiter| self.program.block(waiter.group.block).terminator_site;
+        let mut places: Vec<(String, usize)> = Vec::new();
+        for (_, waiter) in &threads {
+            let what = waiter.barrier.map_or("for other lanes".into(), |id| format!("at barrier {id}"));
+            let place = format!("{what} on line {}", self.program.site(site_of(waiter)).location.line);
+            match places.iter_mut().find(|known| known.0 == place) {
+                Some(known) => known.1 += 1,
+                None => places.push((place, 1)),
+            }
+        }
+        let places: Vec<String> = places.iter().map(|(place, count)| format!("{count} {place}")).collect();
+        let detail = format!("every live thread of the block is waiting: {}", places.join(", "));
+        let (thread, site) =
+            threads.first().map_or((0, crate::ir::SiteId(0)), |&(thread, waiter)| (thread, site_of(waiter)));
+        Failure::new(FaultKind::Deadlock, detail, site, thread)
+    }
+}

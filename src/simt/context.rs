@@ -1,0 +1,123 @@
+//! A block's view of memory: turns an address in any space into checked bytes, or into the fault that it is.
+
+use super::{Failure, FaultKind, Grid};
+use crate::ir::{SiteId, Space};
+use crate::memory::{HostBytes, OutOfMemory, Region, Usage, View};
+
+pub(crate) struct BlockContext<'a> {
+    pub grid: &'a Grid<'a>,
+    pub linear_index: u64,
+    pub index: [u32; 3],
+    shared: Option<HostBytes>,
+    shared_bytes: u64,
+    /// Each thread's local memory, one after another.
+    local: Option<HostBytes>,
+}
+
+/// Who accesses memory, and how.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Intent {
+    pub space: Space,
+    pub bytes: u32,
+    pub writes: bool,
+    pub site: SiteId,
+    /// The linear index in the block.
+    pub thread: usize,
+}
+
+impl<'a> BlockContext<'a> {
+    pub(super) fn new(grid: &'a Grid<'a>) -> Result<BlockContext<'a>, OutOfMemory> {
+        let arena = |bytes: u64| (bytes > 0).then(|| grid.arenas.take(bytes)).transpose();
+        let shared_bytes = grid.shared_bytes();
+        let threads = grid.shape.block_threads().next_multiple_of(crate::ops::WARP_SIZE);
+        let local = arena(local_stride(grid) * threads as u64)?;
+        Ok(BlockContext { grid, linear_index: 0, index: [0; 3], shared: arena(shared_bytes)?, shared_bytes, local })
+    }
+
+    #[inline(always)]
+    pub(crate) fn shared(&self) -> View<'_> {
+        self.shared.as_ref().and_then(|arena| arena.view().slice(0, self.shared_bytes)).unwrap_or(View::EMPTY)
+    }
+
+    /// The local memory of the thread with this linear index.
+    #[inline(always)]
+    pub(crate) fn local(&self, thread: usize) -> View<'_> {
+        let (start, bytes) = (thread as u64 * local_stride(self.grid), self.grid.program.local_bytes.into());
+        self.local.as_ref().and_then(|arena| arena.view().slice(start, bytes)).unwrap_or(View::EMPTY)
+    }
+
+    /// The region of `space` around `address` that stays the same for all threads of the launch, if there is one.
+    pub(crate) fn launch_region(&self, space: Space, address: u64, writes: bool) -> Option<Region<'a>> {
+        let grid = self.grid;
+        match space {
+            Space::Global | Space::Generic => {
+                let allocation = grid.memory.find(address)?;
+                (!writes || allocation.usage == Usage::Global).then(|| allocation.region())
+            }
+            Space::Const if !writes => {
+                Some(Region { start: 0, view: grid.memory.find(grid.program.constant_bank.start)?.view() })
+            }
+            Space::Param if !writes => {
+                Some(Region { start: 0, view: grid.parameters.view().slice(0, grid.program.parameter_bytes.into())? })
+            }
+            _ => None,
+        }
+    }
+
+    /// The bytes of one access.
+    pub(crate) fn locate(&self, intent: Intent, address: u64) -> Result<View<'_>, Failure> {
+        let (space, address) = intent.space.resolve(address);
+        let bytes = u64::from(intent.bytes);
+        let found = match space {
+            Space::Shared => self.shared().slice(address, bytes),
+            Space::Local => self.local(intent.thread).slice(address, bytes),
+            _ => self.launch_region(space, address, intent.writes).and_then(|region| region.slice(address, bytes)),
+        };
+        found
+            .filter(|_| address % bytes == 0)
+            .ok_or_else(|| self.refusal(Intent { space, ..intent }, address, found.is_some()))
+    }
+
+    #[cold]
+    fn refusal(&self, intent: Intent, address: u64, in_bounds: bool) -> Failure {
+        let Intent { space, bytes, writes, site, thread } = intent;
+        let readable = self.launch_region(space, address, false).and_then(|region| region.slice(address, bytes.into()));
+        let kind = match (in_bounds, readable) {
+            (true, _) => FaultKind::Misaligned,
+            (false, Some(_)) => FaultKind::ReadOnly,
+            (false, None) => FaultKind::OutOfBounds,
+        };
+        let program = self.grid.program;
+        let within = |owner: &str, size: u64| format!("offset {address} of the {owner} {size} bytes");
+        let place = match space {
+            Space::Shared => within("block's", self.shared_bytes),
+            Space::Local => within("thread's", program.local_bytes.into()),
+            Space::Const => within("module's", program.constant_bank.end - program.constant_bank.start),
+            Space::Param => within("kernel's", program.parameter_bytes.into()),
+            Space::Global | Space::Generic => match self.grid.memory.near(address) {
+                Some(allocation) => {
+                    let name = allocation.name.get().map_or("a buffer".into(), |name| format!("`{name}`"));
+                    let (offset, size) = (address.wrapping_sub(allocation.address) as i64, allocation.view().len());
+                    format!("offset {offset} of {name}, which has {size} bytes")
+                }
+                None => format!("address {address:#x}, which is in no buffer"),
+            },
+        };
+        let action = if writes { "write" } else { "read" };
+        Failure::new(kind, format!("{bytes}-byte {action} of {} memory at {place}", space.name()), site, thread)
+    }
+}
+
+/// Keeps each thread's local memory aligned for the widest access.
+fn local_stride(grid: &Grid) -> u64 {
+    u64::from(grid.program.local_bytes).next_multiple_of(16)
+}
+
+impl Drop for BlockContext<'_> {
+    fn drop(&mut self) {
+        [self.shared.take(), self.local.take()]
+            .into_iter()
+            .flatten()
+            .for_each(|arena| self.grid.arenas.give_back(arena));
+    }
+}

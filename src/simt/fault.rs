@@ -1,0 +1,130 @@
+//! What went wrong in a kernel, and where.
+
+use std::fmt;
+
+use super::Grid;
+use crate::ir::SiteId;
+
+/// The ways in which a launch can end early.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum FaultKind {
+    /// An access outside every buffer, or outside the block's or the thread's own space.
+    OutOfBounds,
+    /// An address that is no multiple of the size of the access.
+    Misaligned,
+    /// A write to constant or parameter memory.
+    ReadOnly,
+    /// A `trap` instruction.
+    Trap,
+    /// A failed `assert`.
+    Assert,
+    /// An operand that the instruction does not allow, such as a function pointer that leads nowhere.
+    IllegalOperand,
+    /// Calls nested deeper than the stack allows.
+    StackOverflow,
+    /// Threads that wait for each other for ever.
+    Deadlock,
+    /// The launch ran longer than its time limit.
+    Timeout,
+    /// The launch was cancelled through its [`Monitor`](crate::Monitor).
+    Cancelled,
+}
+
+impl fmt::Display for FaultKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            FaultKind::OutOfBounds => "out-of-bounds access",
+            FaultKind::Misaligned => "misaligned access",
+            FaultKind::ReadOnly => "write to read-only memory",
+            FaultKind::Trap => "trap",
+            FaultKind::Assert => "failed assertion",
+            FaultKind::IllegalOperand => "illegal operand",
+            FaultKind::StackOverflow => "stack overflow",
+            FaultKind::Deadlock => "deadlock",
+            FaultKind::Timeout => "timeout",
+            FaultKind::Cancelled => "cancelled",
+        })
+    }
+}
+
+/// A launch that ended early. After a timeout or a cancellation, the thread is one that was still running.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Fault {
+    /// What kind of thing went wrong.
+    pub kind: FaultKind,
+    /// The particulars, in words.
+    pub detail: String,
+    /// The kernel's name in the PTX.
+    pub kernel: String,
+    /// The block's index.
+    pub block: [u32; 3],
+    /// The thread's index in its block.
+    pub thread: [u32; 3],
+    /// The name of the PTX text.
+    pub file: String,
+    /// The line in it, counted from 1.
+    pub line: u32,
+    /// The instruction as written.
+    pub instruction: String,
+    /// The source file and line, where the PTX has them, followed by those of the calls that it was inlined through.
+    pub source_lines: Vec<(String, u32)>,
+    /// What the kernel had printed until then.
+    pub output: String,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Fault { kind, detail, kernel, block: [bx, by, bz], thread: [tx, ty, tz], file, line, instruction, .. } =
+            self;
+        writeln!(f, "{kind} in kernel `{kernel}`, block ({bx}, {by}, {bz}), thread ({tx}, {ty}, {tz})")?;
+        write!(f, "  {detail}\n  at {file}:{line}: {instruction}")?;
+        for (depth, (file, line)) in self.source_lines.iter().enumerate() {
+            write!(f, "\n  {} {file}:{line}", if depth == 0 { "from" } else { "inlined at" })?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Fault {}
+
+/// A fault on its way out of an engine: one pointer wide, so that the paths that do not fail stay cheap.
+#[derive(Debug)]
+pub(crate) struct Failure(Box<Cause>);
+
+#[derive(Debug)]
+struct Cause {
+    kind: FaultKind,
+    detail: String,
+    site: SiteId,
+    thread: usize,
+}
+
+impl Failure {
+    /// `thread` is the linear index in the block.
+    #[cold]
+    pub(crate) fn new(kind: FaultKind, detail: impl Into<String>, site: SiteId, thread: usize) -> Failure {
+        Failure(Box::new(Cause { kind, detail: detail.into(), site, thread }))
+    }
+
+    pub(super) fn into_fault(self, grid: &Grid, linear_block: u64) -> Fault {
+        let Cause { kind, detail, site, thread } = *self.0;
+        let site = grid.program.sites.get(site.index());
+        let location = site.map(|site| &site.location);
+        let source_lines =
+            std::iter::successors(site.and_then(|site| site.source.as_deref()), |line| line.inlined_at.as_deref());
+        Fault {
+            kind,
+            detail,
+            kernel: grid.program.name.clone(),
+            block: grid.shape.block_index(linear_block),
+            thread: grid.shape.thread_index(thread),
+            file: location.map(|location| location.source.name.clone()).unwrap_or_default(),
+            line: location.map_or(0, |location| location.line),
+            instruction: location.map_or("", |at| at.text()).split_whitespace().collect::<Vec<_>>().join(" "),
+            source_lines: source_lines.map(|line| (line.file.to_string(), line.line)).collect(),
+            output: grid.output.take(),
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! One launch: its shape, its arguments, and all that its blocks share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::FaultKind;
+use super::service::Services;
+use crate::analysis::ControlFlow;
+use crate::ir::{Operand, Program, Special};
+use crate::memory::{AddressMap, Arenas, HostBytes};
+use crate::ops::WARP_SIZE;
+
+pub(crate) struct Grid<'a> {
+    /// The kernel as lowered from the PTX.
+    pub program: &'a Program,
+    pub control: &'a ControlFlow,
+    pub shape: LaunchShape,
+    /// Followed by eight bytes of zeros.
+    pub parameters: &'a HostBytes,
+    pub memory: &'a AddressMap,
+    pub machine: Machine,
+    pub environment: [u32; 32],
+    pub services: &'a Services,
+    pub output: Output,
+    pub arenas: &'a Arenas,
+    pub monitor: &'a Monitor,
+    pub started: Instant,
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct LaunchShape {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub dynamic_shared_bytes: u32,
+}
+
+/// What a kernel can notice of the GPU model.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Machine {
+    pub sms: u32,
+    pub warps_per_sm: u32,
+    /// How many of the launch's blocks may wait for each other, because the GPU would hold them all at once.
+    pub resident_blocks: u64,
+}
+
+impl LaunchShape {
+    pub(crate) fn blocks(&self) -> u64 {
+        self.grid.iter().map(|&size| u64::from(size)).product()
+    }
+
+    pub(crate) fn block_threads(&self) -> usize {
+        self.block.iter().map(|&size| size as usize).product()
+    }
+
+    pub(crate) fn block_warps(&self) -> usize {
+        self.block_threads().div_ceil(WARP_SIZE)
+    }
+
+    #[inline]
+    pub(crate) fn block_index(&self, linear: u64) -> [u32; 3] {
+        coordinates(linear, self.grid)
+    }
+
+    pub(crate) fn thread_index(&self, linear: usize) -> [u32; 3] {
+        coordinates(linear as u64, self.block)
+    }
+}
+
+#[inline]
+fn coordinates(linear: u64, [width, height, _]: [u32; 3]) -> [u32; 3] {
+    let (width, height) = (u64::from(width), u64::from(height));
+    if linear < width {
+        return [linear as u32, 0, 0];
+    }
+    let row = linear / width;
+    [(linear % width) as u32, (row % height) as u32, (row / height) as u32]
+}
+
+impl Grid<'_> {
+    /// The value of an operand that is not a register, for the thread with this linear index.
+    pub(crate) fn value_of(&self, operand: Operand, linear_block: u64, thread: usize) -> u64 {
+        match operand {
+            Operand::Reg(_) => 0,
+            Operand::Constant(_, bits) => bits,
+            Operand::Parameter(class, offset) => {
+                self.parameters.view().get::<u64>(offset.into()).unwrap_or(0) & class.mask()
+            }
+            Operand::Special(special) => self.special(special, linear_block, thread).into(),
+        }
+    }
+
+    fn special(&self, special: Special, linear_block: u64, thread: usize) -> u32 {
+        match special {
+            Special::Thread(axis) => self.shape.thread_index(thread)[usize::from(axis)],
+            Special::BlockSize(axis) => self.shape.block[usize::from(axis)],
+            Special::Block(axis) => self.shape.block_index(linear_block)[usize::from(axis)],
+            Special::GridSize(axis) => self.shape.grid[usize::from(axis)],
+            Special::Lane => (thread % WARP_SIZE) as u32,
+            Special::Warp => (thread / WARP_SIZE) as u32,
+            Special::Sm => (linear_block % u64::from(self.machine.sms)) as u32,
+            Special::SmCount => self.machine.sms,
+            Special::WarpsPerSm => self.machine.warps_per_sm,
+            Special::DynamicSharedBytes => self.shape.dynamic_shared_bytes,
+            Special::Environment(number) => self.environment[usize::from(number) % self.environment.len()],
+        }
+    }
+
+    pub(crate) fn shared_bytes(&self) -> u64 {
+        u64::from(self.program.shared_bytes) + u64::from(self.shape.dynamic_shared_bytes)
+    }
+
+    /// Why the launch must end now, if it must.
+    pub(super) fn interruption(&self) -> Option<(FaultKind, String)> {
+        if self.monitor.is_cancelled() {
+            return Some((FaultKind::Cancelled, "the launch was interrupted".into()));
+        }
+        let limit = self.timeout.filter(|&limit| self.started.elapsed() > limit)?;
+        Some((FaultKind::Timeout, format!("the launch ran longer than its time limit of {} s", limit.as_secs_f64())))
+    }
+}
+
+/// What a kernel prints.
+#[derive(Debug, Default)]
+pub(crate) struct Output(Mutex<Vec<u8>>);
+
+impl Output {
+    /// Past this size, further output is dropped.
+    const MAX_BYTES: usize = 256 << 20;
+
+    pub(crate) fn append(&self, bytes: &[u8]) {
+        let mut text = self.0.lock();
+        if text.len() < Self::MAX_BYTES {
+            text.extend_from_slice(bytes);
+            if text.len() >= Self::MAX_BYTES {
+                text.extend_from_slice(b"\n[warpline: this launch's further output is dropped]\n");
+            }
+        }
+    }
+
+    pub(crate) fn take(&self) -> String {
+        String::from_utf8_lossy(&std::mem::take(&mut *self.0.lock())).into_owned()
+    }
+}
+
+/// Follows and cancels a device's launches from another thread.
+#[derive(Clone, Debug, Default)]
+pub struct Monitor(Arc<Progress>);
+
+#[derive(Debug, Default)]
+struct Progress {
+    cancelled: AtomicBool,
+    blocks_done: AtomicU64,
+    blocks: AtomicU64,
+}
+
+impl Monitor {
+    /// Ends the running launch, and every later one until [`Monitor::resume`].
+    pub fn cancel(&self) {
+        self.0.cancelled.store(true, Relaxed);
+    }
+
+    /// Lets launches run again.
+    pub fn resume(&self) {
+        self.0.cancelled.store(false, Relaxed);
+    }
+
+    /// Whether launches are cancelled.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.cancelled.load(Relaxed)
+    }
+
+    /// The blocks of the latest launch that have ended.
+    pub fn blocks_done(&self) -> u64 {
+        self.0.blocks_done.load(Relaxed)
+    }
+
+    /// All the blocks of the latest launch.
+    pub fn blocks(&self) -> u64 {
+        self.0.blocks.load(Relaxed)
+    }
+
+    pub(super) fn start(&self, blocks: u64) {
+        self.0.blocks_done.store(0, Relaxed);
+        self.0.blocks.store(blocks, Relaxed);
+    }
+
+    pub(super) fn advance(&self, blocks: u64) {
+        self.0.blocks_done.fetch_add(blocks, Relaxed);
+    }
+}

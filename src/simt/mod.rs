@@ -1,0 +1,30 @@
+//! The SIMT machine that every engine shares: blocks on SMs, reconvergence, barriers, collectives and faults.
+//!
+//! An engine only supplies a [`Gang`]: registers for a few warps, and a way to run one basic block's instructions on
+//! them. Which lanes run which block, and when, is decided here.
+
+mod barrier;
+mod block;
+mod collective;
+mod context;
+mod fault;
+mod flow;
+mod gang;
+mod grid;
+mod mask;
+mod observer;
+mod resident;
+pub(crate) mod service;
+mod sm;
+pub(crate) mod thread;
+
+pub(crate) use context::{BlockContext, Intent};
+pub(crate) use fault::Failure;
+pub use fault::{Fault, FaultKind};
+pub(crate) use flow::Flow;
+pub(crate) use gang::{Engine, Gang, Registers};
+pub use grid::Monitor;
+pub(crate) use grid::{Grid, LaunchShape, Machine, Output};
+pub(crate) use mask::{GANG_THREADS, GANG_WARPS, Mask, bits};
+pub(crate) use observer::{Addresses, Coordinates, Lanes, Observer, Unobserved, Watcher};
+pub(crate) use sm::{Stop, run_grid};

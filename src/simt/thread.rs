@@ -1,0 +1,95 @@
+//! What an instruction does in one thread. The `reference` engine is this and nothing else; the others fall back to it.
+
+use std::sync::atomic::{Ordering, fence};
+
+use super::{BlockContext, Failure, Intent, Registers, service};
+use crate::ir::{Access, AtomicKind, Fence, Instruction, Operand, Scope, Shape};
+use crate::ops::MAX_OPERANDS;
+
+/// One thread of a gang.
+pub(crate) struct Thread<'r, R> {
+    pub registers: &'r mut R,
+    /// Its position in the gang.
+    pub position: usize,
+    /// Its linear index in the block.
+    pub index: usize,
+}
+
+impl<R: Registers> Thread<'_, R> {
+    pub(crate) fn execute(&mut self, instruction: &Instruction, context: &BlockContext) -> Result<(), Failure> {
+        let (site, thread) = (instruction.site, self.index);
+        let locate = |access: &Access, address: u64, writes: bool| {
+            context.locate(Intent { space: access.space, bytes: access.bytes(), writes, site, thread }, address)
+        };
+        match &instruction.shape {
+            Shape::Compute { op, result, operands } => {
+                let value = op.apply(self.values(0, operands));
+                self.registers.write(*result, self.position, value);
+            }
+            Shape::Load { access, signed, results } => {
+                let (view, bytes) = (locate(access, self.address(access, context), false)?, access.element_bytes);
+                for (offset, &result) in (0..).step_by(bytes.into()).zip(results) {
+                    let bits = view.load(offset, bytes).unwrap_or_default();
+                    self.registers.write(result, self.position, if *signed { sign_extend(bits, bytes) } else { bits });
+                }
+            }
+            Shape::Store { access, values } => {
+                let (view, bytes) = (locate(access, self.address(access, context), true)?, access.element_bytes);
+                for (offset, &value) in (0..).step_by(bytes.into()).zip(values) {
+                    view.store(offset, bytes, self.read(value));
+                }
+            }
+            Shape::Atomic { access, kind, op, operands, result } => {
+                let view = locate(access, self.address(access, context), true)?;
+                let [_, b, c, d] = self.values(1, operands);
+                let old = match kind {
+                    AtomicKind::Add => view.fetch_add(0, access.element_bytes, b),
+                    _ => view.update(0, access.element_bytes, |old| op.apply([old, b, c, d])),
+                };
+                if let Some(result) = result {
+                    self.registers.write(*result, self.position, old.unwrap_or_default());
+                }
+            }
+            Shape::Fence(kind) => host_fence(*kind),
+            Shape::Service { service, operands, results } => {
+                let operands: Vec<u64> = operands.iter().map(|&operand| self.read(operand)).collect();
+                let values = service::call(service, &operands, service::Caller { context, site, thread })?;
+                results.iter().zip(values).for_each(|(&reg, value)| self.registers.write(reg, self.position, value));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn address(&self, access: &Access, context: &BlockContext) -> u64 {
+        let address = &access.address;
+        let index = address.index.map_or(0, |index| self.read(index.value) as u32);
+        address.evaluate(context.grid.program.class_of(address.base), self.read(address.base), index)
+    }
+
+    fn read(&self, operand: Operand) -> u64 {
+        self.registers.read(operand, self.position)
+    }
+
+    /// The operands' values, from position `first` on.
+    fn values(&self, first: usize, operands: &[Operand]) -> [u64; MAX_OPERANDS] {
+        let mut values = [0; MAX_OPERANDS];
+        values[first..].iter_mut().zip(operands).for_each(|(value, &operand)| *value = self.read(operand));
+        values
+    }
+}
+
+/// A block stays on one host thread, so only wider scopes need the host's help.
+pub(crate) fn host_fence(kind: Fence) {
+    if matches!(kind, Fence::Memory(Scope::Device | Scope::System)) {
+        fence(Ordering::SeqCst);
+    }
+}
+
+/// Extends an element of under 4 bytes to a `B32`.
+fn sign_extend(bits: u64, bytes: u8) -> u64 {
+    match bytes {
+        1 => (bits as i8 as u32).into(),
+        2 => (bits as i16 as u32).into(),
+        _ => bits,
+    }
+}
