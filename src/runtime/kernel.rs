@@ -11,6 +11,7 @@ use crate::arch::BlockResources;
 use crate::engine::reference::Reference;
 use crate::ir::Program;
 use crate::lower::{Entry, Parameter};
+use crate::memory::HostBytes;
 use crate::simt::{Grid, Machine, Observer, Output, Unobserved, run_grid};
 
 /// An entry point of a [`Module`], which it keeps loaded.
@@ -58,6 +59,18 @@ impl Kernel {
         self.prepared().map(drop)
     }
 
+    /// Finds what [`Kernel::launch`] would refuse, without running anything.
+    pub(crate) fn validate(&self, launch: &Launch) -> Result<(), Error> {
+        self.checked(launch).map(drop)
+    }
+
+    /// The parameter bytes and the machine of a valid launch.
+    fn checked(&self, launch: &Launch) -> Result<(HostBytes, Machine), Error> {
+        let program = self.program()?;
+        launch.check_shape(self.entry(), program.shared_bytes, self.device().gpu())?;
+        Ok((launch.parameter_bytes(self.entry(), program.parameter_bytes)?, self.machine(launch, program)?))
+    }
+
     /// Runs the kernel to its end.
     ///
     /// # Errors
@@ -71,9 +84,7 @@ impl Kernel {
         let device = &*self.device().0;
         let prepared = self.prepared()?;
         let (program, shape) = (&*prepared.program, launch.shape);
-        launch.check_shape(self.entry(), program.shared_bytes, &device.gpu)?;
-        let parameters = launch.parameter_bytes(self.entry(), program.parameter_bytes)?;
-        let machine = self.machine(launch, program)?;
+        let (parameters, machine) = self.checked(launch)?;
         let workspace = launch.cooperative.then(|| self.device().upload(&[8_u32, 0])).transpose()?;
         let mut environment = [0; 32];
         // Cooperative groups look for the grid barrier's workspace in these two registers.

@@ -61,10 +61,6 @@ impl Module {
             return Ok(kernel);
         }
         let matches: Vec<Kernel> = self.kernels().filter(|kernel| is_source_name(name, kernel.name())).collect();
-        let list = |kernels: &[Kernel]| {
-            let names: Vec<&str> = kernels.iter().take(LISTED_KERNELS).map(Kernel::name).collect();
-            names.join(", ") + if kernels.len() > LISTED_KERNELS { ", ..." } else { "" }
-        };
         Err(Error::NotFound(match &matches[..] {
             [kernel] => return Ok(kernel.clone()),
             [] if self.kernels().len() == 0 => format!("there is no kernel named `{name}`; the module has none"),
@@ -74,6 +70,38 @@ impl Module {
             ),
             several => format!("several kernels are named `{name}`; choose one of {}", list(several)),
         }))
+    }
+
+    /// The kernel of a module that has just one.
+    pub(crate) fn only_kernel(&self) -> Result<Kernel, Error> {
+        match &self.kernels().collect::<Vec<_>>()[..] {
+            [kernel] => Ok(kernel.clone()),
+            [] => Err(Error::NotFound("the module has no kernel".into())),
+            several => Err(Error::NotFound(format!("name the kernel to launch; the module has {}", list(several)))),
+        }
+    }
+
+    /// Gives the variables their initial values again, then writes each of `values` to the start of the one it names.
+    pub(crate) fn reset_variables(&self, values: &[(String, Vec<u8>)]) -> Result<(), Error> {
+        for (name, value) in values {
+            let missing = || Error::NotFound(format!("the module has no variable named `{name}`"));
+            let size = self.variable(name).ok_or_else(missing)?.0.size;
+            if value.len() as u64 > size {
+                return Err(Error::InvalidLaunch(format!("`{name}` has {size} bytes, but is given {}", value.len())));
+            }
+        }
+        let ModuleState { device, lowered, placement, .. } = &*self.0;
+        let reset = |index: usize, bytes: &mut [u8]| {
+            bytes.fill(0);
+            lowered.initialise(index, placement, bytes)?;
+            if let Some((_, value)) = values.iter().find(|(name, _)| *name == lowered.variables[index].name) {
+                bytes[..value.len()].copy_from_slice(value);
+            }
+            Ok(())
+        };
+        let _no_other_access = device.0.host_access.write();
+        // SAFETY: the lock keeps launches and the host's other accesses away.
+        unsafe { self.0.change_variables(reset) }
     }
 
     /// The variable with this name in the PTX, and its global address.
@@ -107,13 +135,22 @@ impl ModuleState {
         Ok(())
     }
 
-    fn initialise_variables(&self) -> Result<(), Error> {
+    fn initialise_variables(&mut self) -> Result<(), Error> {
+        // SAFETY: nothing else knows the variables' addresses yet.
+        unsafe { self.change_variables(|index, bytes| Ok(self.lowered.initialise(index, &self.placement, bytes)?)) }
+    }
+
+    /// Gives `change` the index and the bytes of each variable.
+    ///
+    /// # Safety
+    ///
+    /// Nothing else may use the variables meanwhile.
+    unsafe fn change_variables(&self, change: impl Fn(usize, &mut [u8]) -> Result<(), Error>) -> Result<(), Error> {
         let map = self.device.0.memory.map();
         for (index, (variable, &address)) in self.lowered.variables.iter().zip(&self.placement.variables).enumerate() {
             if let Some(view) = map.find(address).and_then(|found| found.region().slice(address, variable.size)) {
-                // SAFETY: the view is the variable's own, and nothing else knows its address yet.
-                let bytes = unsafe { std::slice::from_raw_parts_mut(view.as_ptr(), view.len() as usize) };
-                self.lowered.initialise(index, &self.placement, bytes)?;
+                // SAFETY: the view is the variable's own, and the caller keeps all others away from it.
+                change(index, unsafe { std::slice::from_raw_parts_mut(view.as_ptr(), view.len() as usize) })?;
             }
         }
         Ok(())
@@ -126,6 +163,11 @@ impl Drop for ModuleState {
             self.device.0.memory.free(allocation.address);
         }
     }
+}
+
+fn list(kernels: &[Kernel]) -> String {
+    let names: Vec<&str> = kernels.iter().take(LISTED_KERNELS).map(Kernel::name).collect();
+    names.join(", ") + if kernels.len() > LISTED_KERNELS { ", ..." } else { "" }
 }
 
 /// The name in the C++ source, with its parameters or without, if `mangled` is a C++ name.
