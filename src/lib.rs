@@ -30,17 +30,21 @@
 
 mod analysis;
 mod arch;
+mod cli;
 mod diag;
 mod engine;
 mod ir;
+mod job;
 mod lower;
 mod memory;
 mod ops;
+mod report;
 mod runtime;
 mod simt;
 mod text;
 
 pub use arch::{GpuModel, ModelError};
+pub use cli::command_line;
 pub use diag::Diagnostic;
 pub use lower::Parameter;
 pub use runtime::{Arg, Buffer, Device, DeviceBuilder, Engine, Error, Kernel, Launch, LaunchReport, Module};

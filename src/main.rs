@@ -1,3 +1,5 @@
 //! The `warpline` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    warpline::command_line()
+}

@@ -1,0 +1,61 @@
+//! Reading the text files that users name.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::compile::CompileOptions;
+use super::failure::Failure;
+use crate::arch::{GpuModel, ModelError};
+use crate::text::decode;
+
+/// PTX and CUDA source.
+const MAX_CODE_MIB: u64 = 512;
+/// Manifests and GPU models.
+const MAX_TOML_MIB: u64 = 16;
+
+pub(super) fn read_text(path: &Path) -> Result<String, Failure> {
+    let limit_mib = if has_extension(path, "toml") { MAX_TOML_MIB } else { MAX_CODE_MIB };
+    let read = || {
+        let (file, limit, mut bytes) = (File::open(path)?, limit_mib << 20, Vec::new());
+        // A pipe has no length to go by.
+        if file.metadata()?.len() > limit || file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+            return Err(io::Error::other(format!("it is larger than the limit of {limit_mib} MiB")));
+        }
+        Ok(decode(&bytes))
+    };
+    read().map_err(|error| Failure::input(format!("cannot read {}: {error}", path.display())))
+}
+
+pub(super) fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+/// Whether a word was meant as a file's name, and not as that of something built in.
+pub(super) fn is_path(word: &Path) -> bool {
+    word.extension().is_some() || word.components().count() > 1 || word.is_file()
+}
+
+/// The model that `--gpu` names: a built-in one, or a file.
+pub(super) fn gpu_model(name: &Path) -> Result<GpuModel, Failure> {
+    match GpuModel::named(&name.to_string_lossy()) {
+        Err(ModelError::Unknown(_)) if is_path(name) => GpuModel::from_toml(&read_text(name)?)
+            .map_err(|error| Failure::input(format!("{}: {error}", name.display()))),
+        named => named.map_err(Failure::input),
+    }
+}
+
+/// The name and the PTX of each file of a module. Those of CUDA source are compiled.
+pub(super) fn ptx_texts(
+    paths: &[PathBuf],
+    gpu: &GpuModel,
+    options: &CompileOptions,
+) -> Result<Vec<(String, String)>, Failure> {
+    let named_text = |path: &PathBuf| {
+        if has_extension(path, "cu") {
+            return Ok((format!("{}.ptx", path.display()), options.compile(path, gpu, paths.len() > 1)?));
+        }
+        Ok((path.display().to_string(), read_text(path)?))
+    };
+    paths.iter().map(named_text).collect()
+}

@@ -1,0 +1,167 @@
+//! `warpline inspect`
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::compile::CompileOptions;
+use super::failure::Failure;
+use super::{files, terminal};
+use crate::diag::Diagnostic;
+use crate::report::JSON_VERSION;
+use crate::report::text::count;
+use crate::{Device, Error, Kernel};
+
+const EXAMPLES: &str = "\
+Examples:
+  warpline inspect kernels.ptx
+  warpline inspect saxpy.cu --ptx > saxpy.ptx";
+
+/// Lists a file's kernels and their parameters, and succeeds only if all of them can run
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Inspect {
+    /// A .ptx or .cu file; several are linked
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Inspects this kernel only
+    #[arg(long, value_name = "NAME")]
+    kernel: Option<String>,
+    /// Prints the list as JSON
+    #[arg(long, group = "form")]
+    json: bool,
+    /// Prints the PTX that is loaded, whose lines messages refer to
+    #[arg(long, group = "form", conflicts_with = "kernel")]
+    ptx: bool,
+    #[command(flatten)]
+    compile: CompileOptions,
+}
+
+#[derive(Serialize)]
+struct Listing {
+    version: u32,
+    kernels: Vec<KernelListing>,
+}
+
+#[derive(Serialize)]
+struct KernelListing {
+    name: String,
+    source_name: String,
+    parameters: Vec<ParameterListing>,
+    /// Static shared memory; unknown for a kernel that cannot run.
+    shared_bytes: Option<u32>,
+    max_threads: Option<u64>,
+    required_block: Option<[u32; 3]>,
+    problems: Vec<Problem>,
+}
+
+#[derive(Serialize)]
+struct ParameterListing {
+    name: String,
+    #[serde(rename = "type")]
+    type_name: String,
+    bytes: u32,
+}
+
+#[derive(Serialize)]
+struct Problem {
+    file: String,
+    line: u32,
+    message: String,
+}
+
+impl Inspect {
+    pub(super) fn execute(self) -> Result<(), Failure> {
+        let device = Device::builder().threads(1).build()?;
+        let texts = files::ptx_texts(&self.files, device.gpu(), &self.compile)?;
+        if self.ptx {
+            return texts.iter().try_for_each(|(_, text)| terminal::print_verbatim(text.as_bytes()));
+        }
+        let module = device.link(texts)?;
+        let kernels = match &self.kernel {
+            Some(name) => vec![module.kernel(name)?],
+            None => module.kernels().collect(),
+        };
+
+        let mut listing = Listing { version: JSON_VERSION, kernels: Vec::new() };
+        let mut diagnostics = Vec::new();
+        for kernel in &kernels {
+            let own = match kernel.prepare() {
+                Err(Error::Ptx(own)) => own,
+                prepared => prepared.map(|()| Vec::new())?,
+            };
+            listing.kernels.push(KernelListing::new(kernel, &own));
+            diagnostics.extend(own);
+        }
+        if self.json { terminal::print_json(&listing) } else { terminal::print(&listing) }?;
+
+        // Kernels that call the same function share its problems.
+        let place = |problem: &Diagnostic| {
+            (problem.location.source.name.clone(), problem.location.span.start, problem.message.clone())
+        };
+        diagnostics.sort_by_cached_key(place);
+        diagnostics.dedup_by_key(|problem| place(problem));
+        diagnostics.iter().for_each(terminal::error);
+        match listing.kernels.iter().filter(|kernel| !kernel.problems.is_empty()).count() {
+            0 => Ok(()),
+            stopped => Err(Failure::input(format!("{stopped} of {} kernels cannot run", kernels.len()))),
+        }
+    }
+}
+
+impl KernelListing {
+    fn new(kernel: &Kernel, diagnostics: &[Diagnostic]) -> Self {
+        let entry = kernel.entry();
+        let parameters = entry.parameters.iter().map(|parameter| ParameterListing {
+            name: parameter.name.clone(),
+            type_name: parameter.type_name.clone(),
+            bytes: parameter.size,
+        });
+        let problems = diagnostics.iter().map(|problem| Problem {
+            file: problem.location.source.name.clone(),
+            line: problem.location.line,
+            message: problem.message.clone(),
+        });
+        Self {
+            name: entry.name.clone(),
+            source_name: kernel.source_name(),
+            parameters: parameters.collect(),
+            shared_bytes: kernel.program().ok().map(|program| program.shared_bytes),
+            max_threads: entry.max_threads,
+            required_block: entry.required_block,
+            problems: problems.collect(),
+        }
+    }
+}
+
+impl fmt::Display for Listing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kernels.iter().map(KernelListing::to_string).collect::<Vec<_>>().join("\n").as_str() {
+            "" => writeln!(f, "There are no kernels."),
+            kernels => f.write_str(kernels),
+        }
+    }
+}
+
+impl fmt::Display for KernelListing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let notes = [
+            (self.source_name != self.name).then(|| self.name.clone()),
+            self.shared_bytes
+                .filter(|&bytes| bytes > 0)
+                .map(|bytes| format!("{} bytes of shared memory", count(bytes.into()))),
+            self.max_threads.map(|threads| format!("at most {threads} threads a block")),
+            self.required_block.map(|[x, y, z]| format!("needs --block {x},{y},{z}")),
+            (!self.problems.is_empty()).then(|| "CANNOT RUN".to_owned()),
+        ];
+        match notes.into_iter().flatten().collect::<Vec<_>>().join("; ").as_str() {
+            "" => writeln!(f, "{}", self.source_name)?,
+            notes => writeln!(f, "{} ({notes})", self.source_name)?,
+        }
+        let width = self.parameters.iter().map(|parameter| parameter.type_name.len()).max().unwrap_or(0);
+        self.parameters
+            .iter()
+            .try_for_each(|parameter| writeln!(f, "  {:width$}  {}", parameter.type_name, parameter.name))
+    }
+}

@@ -1,0 +1,52 @@
+//! `warpline list`
+
+use serde_json::json;
+
+use super::failure::Failure;
+use super::terminal;
+use crate::arch::{self, GpuModel};
+use crate::report::JSON_VERSION;
+use crate::report::text::{count, table};
+
+/// Lists the built-in workloads and the GPU models
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  warpline list --gpu a100 > my_gpu.toml")]
+pub(super) struct List {
+    /// Prints one model as TOML, to be copied, changed and given to --gpu
+    #[arg(long, value_name = "NAME", conflicts_with = "json")]
+    gpu: Option<String>,
+    /// Prints the lists as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl List {
+    pub(super) fn execute(self) -> Result<(), Failure> {
+        if let Some(name) = self.gpu {
+            return terminal::print(arch::built_in_text(&name).map_err(Failure::input)?);
+        }
+        let gpus = arch::BUILT_IN.iter().map(|(_, text)| GpuModel::from_toml(text));
+        let gpus = gpus.collect::<Result<Vec<_>, _>>().map_err(Failure::input)?;
+        if self.json {
+            let gpus = gpus.iter().map(|GpuModel { name, description, compute_capability, sms, .. }| {
+                json!({ "name": name, "description": description, "compute_capability": compute_capability, "sms": sms })
+            });
+            let gpus = Vec::from_iter(gpus);
+            return terminal::print_json(&json!({ "version": JSON_VERSION, "gpus": gpus }));
+        }
+        let gpu_header = ["GPU model", "what it is", "capability", "SMs", "warps per SM", "shared KiB per block"];
+        terminal::print(table(&gpu_header, 2, gpus.iter().map(gpu_row)))
+    }
+}
+
+fn gpu_row(gpu: &GpuModel) -> Vec<String> {
+    let [major, minor] = gpu.compute_capability;
+    vec![
+        gpu.name.clone() + if gpu.name == arch::DEFAULT { " (default)" } else { "" },
+        gpu.description.clone(),
+        format!("{major}.{minor}"),
+        gpu.sms.to_string(),
+        gpu.warps_per_sm.to_string(),
+        (gpu.shared_per_block / 1024).to_string(),
+    ]
+}

@@ -1,0 +1,84 @@
+//! The commands. Each has a file; those that launch kernels share a [`session::Session`].
+
+mod compile;
+mod failure;
+mod files;
+mod inspect;
+mod interrupt;
+mod list;
+mod options;
+mod output_file;
+mod progress;
+mod run;
+mod session;
+mod target;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use failure::Failure;
+
+const EXAMPLES: &str = "\
+Examples:
+  warpline list
+  warpline run mandelbrot --png mandelbrot.png
+  warpline inspect kernels.ptx
+  warpline run saxpy.cu --grid 4 --block 256 --arg i32:1024 --arg f32:2 --arg x=x.npy --arg 'y=f32[1024]'
+
+Exit status: 0 success, 1 a wrong result or a finding, 2 bad usage or input, 3 a kernel's fault.";
+
+/// Runs NVIDIA PTX on the CPU, warp for warp
+#[derive(Parser)]
+#[command(name = "warpline", version, after_help = EXAMPLES, max_term_width = 120)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Run),
+    Inspect(inspect::Inspect),
+    List(list::List),
+    /// Prints a script that completes warpline's commands in a shell
+    #[command(after_help = "Example:\n  source <(warpline completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+/// The whole of the `warpline` program.
+#[doc(hidden)]
+pub fn command_line() -> ExitCode {
+    let done = match Arguments::parse().command {
+        Command::Run(command) => command.execute(),
+        Command::Inspect(command) => command.execute(),
+        Command::List(command) => command.execute(),
+        Command::Completions { shell } => completions(shell),
+    };
+    match done {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            terminal::error(&failure.message);
+            ExitCode::from(failure.status)
+        }
+    }
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<(), Failure> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "warpline", &mut script);
+    terminal::print_verbatim(&script)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_options_are_consistent() {
+        Arguments::command().debug_assert();
+    }
+}

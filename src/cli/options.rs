@@ -1,0 +1,145 @@
+//! The options that `run`, `profile` and `check` share.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueHint};
+
+use super::compile::CompileOptions;
+use super::failure::Failure;
+use super::files;
+use crate::arch;
+use crate::job::{Argument, Extents, Tolerance};
+use crate::{Device, Engine};
+
+#[derive(Args, Debug)]
+pub(super) struct LaunchOptions {
+    /// A .ptx file, a .cu file, a .toml manifest, or a workload from `warpline list`
+    #[arg(value_hint = ValueHint::FilePath)]
+    pub target: PathBuf,
+    /// Runs N times, with the inputs restored before each, and reports the best times
+    #[arg(long, value_name = "N")]
+    pub repeat: Option<NonZeroU32>,
+    /// Prints one JSON document, and nothing else, on standard output
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub launch: SingleLaunch,
+    #[command(flatten)]
+    pub results: Results,
+    #[command(flatten)]
+    pub workload: WorkloadOptions,
+    #[command(flatten)]
+    pub device: DeviceOptions,
+    #[command(flatten)]
+    pub compile: CompileOptions,
+}
+
+#[derive(Args, Debug, Default, PartialEq)]
+#[command(next_help_heading = "The launch, for a .ptx or .cu file")]
+pub(super) struct SingleLaunch {
+    /// The kernel's name, mangled or as in the source; optional where the file has one kernel
+    #[arg(long, value_name = "NAME")]
+    pub kernel: Option<String>,
+    /// Blocks in the grid
+    #[arg(long, value_name = "X[,Y[,Z]]")]
+    pub grid: Option<Extents>,
+    /// Threads in a block
+    #[arg(long, value_name = "X[,Y[,Z]]")]
+    pub block: Option<Extents>,
+    /// Dynamic shared memory per block
+    #[arg(long, value_name = "BYTES")]
+    pub shared: Option<u32>,
+    /// Lets the blocks meet at a grid barrier
+    #[arg(long)]
+    pub cooperative: bool,
+    /// One per kernel parameter, in order:
+    ///   i32:-7, f32:0.5   a scalar (i8 to i64, u8 to u64, f16, f32, f64, bool)
+    ///   bytes:0a0000ff    a struct, as its bytes in memory order
+    ///   x=input.npy       a buffer named x, filled from the file
+    ///   y=f32[64,64]      a zeroed buffer named y
+    ///   x                 the buffer x again
+    #[arg(long = "arg", value_name = "VALUE", verbatim_doc_comment)]
+    pub arguments: Vec<Argument>,
+}
+
+#[derive(Args, Debug, Default, PartialEq)]
+#[command(next_help_heading = "Results, for a file or a manifest")]
+pub(super) struct Results {
+    /// Writes a buffer after the run
+    #[arg(long, value_name = "NAME=FILE.npy", value_parser = named_file)]
+    pub save: Vec<(String, PathBuf)>,
+    /// Compares a buffer after the run, bit for bit unless a tolerance is given
+    #[arg(long, value_name = "NAME=FILE.npy", value_parser = named_file)]
+    pub expect: Vec<(String, PathBuf)>,
+    /// The relative tolerance of --expect
+    #[arg(long, value_name = "R", value_parser = tolerance, allow_negative_numbers = true)]
+    pub rtol: Option<f64>,
+    /// The absolute tolerance of --expect
+    #[arg(long, value_name = "A", value_parser = tolerance, allow_negative_numbers = true)]
+    pub atol: Option<f64>,
+}
+
+#[derive(Args, Debug, Default, PartialEq)]
+#[command(next_help_heading = "Built-in workloads")]
+pub(super) struct WorkloadOptions {
+    /// The problem's size; `warpline list` says what it counts
+    #[arg(long, value_name = "N")]
+    pub size: Option<u64>,
+    /// A Matrix Market file, for the sparse and graph workloads
+    #[arg(long, value_name = "FILE.mtx", conflicts_with = "size")]
+    pub matrix: Option<PathBuf>,
+    /// Writes the picture of a workload that makes one
+    #[arg(long, value_name = "FILE.png")]
+    pub png: Option<PathBuf>,
+}
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "The device")]
+pub(super) struct DeviceOptions {
+    /// fermi, maxwell, v100, a100, h100, or a TOML file of the same form
+    #[arg(long, value_name = "NAME", default_value = arch::DEFAULT)]
+    pub gpu: PathBuf,
+    /// What executes the kernels; all give the same results
+    #[arg(long, default_value = "auto", value_parser = engine_parser())]
+    pub engine: Engine,
+    /// Host threads [default: all of them]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+    /// Ends a launch that runs longer
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
+    pub timeout: Option<Duration>,
+}
+
+impl DeviceOptions {
+    pub(super) fn build(&self) -> Result<Device, Failure> {
+        let builder = Device::builder().gpu(files::gpu_model(&self.gpu)?).engine(self.engine).timeout(self.timeout);
+        Ok(builder.threads(self.threads.map_or(0, NonZeroUsize::get)).build()?)
+    }
+}
+
+pub(super) fn engine_parser() -> impl TypedValueParser<Value = Engine> {
+    const ENGINES: [Engine; 4] = [Engine::Auto, Engine::Simd, Engine::Jit, Engine::Reference];
+    let named = |name: String| ENGINES.into_iter().find(|engine| engine.name() == name).unwrap_or_default();
+    PossibleValuesParser::new(ENGINES.map(Engine::name)).map(named)
+}
+
+fn named_file(text: &str) -> Result<(String, PathBuf), String> {
+    match text.split_once('=') {
+        Some((name, path)) if !name.is_empty() && !path.is_empty() => Ok((name.trim().to_owned(), path.into())),
+        _ => Err("write a buffer's name, `=` and a file's name, as in y=result.npy".to_owned()),
+    }
+}
+
+fn tolerance(text: &str) -> Result<f64, String> {
+    Tolerance::checked(text.parse().map_err(|_| "a tolerance is a number such as 1e-5")?)
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    // Anything longer would overflow the clock that it is added to.
+    let sensible = |duration: &Duration| !duration.is_zero() && duration.as_secs() <= u32::MAX.into();
+    duration.filter(sensible).ok_or("a timeout is a number of seconds, above 0 and below 4e9")
+}

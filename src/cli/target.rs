@@ -1,0 +1,113 @@
+//! Turns `TARGET` and its options into work on a device.
+
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+
+use super::failure::Failure;
+use super::options::{LaunchOptions, Results, SingleLaunch, WorkloadOptions};
+use super::output_file::{self, OutputFile};
+use super::{files, terminal};
+use crate::job::{ArraySource, Expected, Job, Manifest, Plan, Step, Tolerance};
+use crate::{Device, Error, Kernel, Launch};
+
+/// Launches with their inputs in place.
+pub(super) enum Target {
+    Files { job: Job, saves: Vec<(String, OutputFile)>, repeat: Option<NonZeroU32> },
+}
+
+impl Target {
+    /// Finds all that is wrong with the input, so that nothing is refused once a kernel has run.
+    pub(super) fn open(device: &Device, options: &LaunchOptions) -> Result<Self, Failure> {
+        Self::files(device, options)
+    }
+
+    fn files(device: &Device, options: &LaunchOptions) -> Result<Self, Failure> {
+        let path = &options.target;
+        if options.workload != WorkloadOptions::default() {
+            return Err(Failure::input("--size, --matrix and --png apply to built-in workloads only"));
+        }
+        let load = |paths: &[PathBuf]| {
+            Ok::<_, Failure>(device.link(files::ptx_texts(paths, device.gpu(), &options.compile)?)?)
+        };
+        let (module, mut plan, repeat) = if files::has_extension(path, "toml") {
+            if options.launch != SingleLaunch::default() {
+                return Err(Failure::input(format!(
+                    "a manifest holds its own launches, so {LAUNCH_FLAGS} do not apply"
+                )));
+            }
+            let Manifest { modules, repeat, plan } =
+                Manifest::parse(path, &files::read_text(path)?).map_err(Failure::input)?;
+            (load(&modules)?, plan, repeat)
+        } else {
+            (load(std::slice::from_ref(path))?, single_launch(path, &options.launch)?, None)
+        };
+        add_results(&mut plan, &options.results);
+        let saves = plan.saved.iter().map(|(name, path)| Ok((name.clone(), OutputFile::new(path)?)));
+        let saves = saves.collect::<Result<_, Failure>>()?;
+        let repeatable = options.repeat.or(repeat).is_some_and(|repeat| repeat.get() > 1);
+        let job = Job::load(device, module, &plan, repeatable).map_err(Failure::input)?;
+        job.doubts.iter().for_each(terminal::warning);
+        Ok(Self::Files { job, saves, repeat })
+    }
+
+    /// The repeats that the target itself asks for.
+    pub(super) fn repeat(&self) -> Option<NonZeroU32> {
+        match self {
+            Self::Files { repeat, .. } => *repeat,
+        }
+    }
+
+    /// One pass over the launches, from the original inputs.
+    pub(super) fn launch(
+        &mut self,
+        launcher: &mut dyn FnMut(&Kernel, &Launch) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        match self {
+            Self::Files { job, .. } => job.launch(launcher),
+        }
+    }
+
+    /// Each check of the results: what was checked, and how it failed if it did.
+    pub(super) fn check(&self) -> Vec<(String, Option<String>)> {
+        match self {
+            Self::Files { job, .. } => job.differences(),
+        }
+    }
+
+    pub(super) fn save(&self) -> Result<(), Failure> {
+        match self {
+            Self::Files { job, saves, .. } => {
+                let files: Vec<_> = saves.iter().map(|(_, file)| file).collect();
+                output_file::write_all(&files, |index, out| job.save(&saves[index].0, out))
+            }
+        }
+    }
+}
+
+const LAUNCH_FLAGS: &str = "--kernel, --grid, --block, --shared, --cooperative and --arg";
+
+fn single_launch(path: &Path, options: &SingleLaunch) -> Result<Plan, Failure> {
+    let (Some(grid), Some(block)) = (options.grid, options.block) else {
+        return Err(Failure::input(format!(
+            "a launch needs --grid and --block; `warpline inspect {}` shows the kernels and their parameters",
+            path.display()
+        )));
+    };
+    let (kernel, arguments) = (options.kernel.clone(), options.arguments.clone());
+    let (shared, cooperative) = (options.shared.unwrap_or(0), options.cooperative);
+    let mut plan = Plan { times: 1, ..Plan::default() };
+    plan.push(Step { kernel, grid, block, shared, cooperative, arguments, times: 1 }).map_err(Failure::input)?;
+    Ok(plan)
+}
+
+/// Adds to what a manifest saves and expects; a tolerance given here holds for all.
+fn add_results(plan: &mut Plan, results: &Results) {
+    plan.saved.extend(results.save.iter().cloned());
+    for (name, path) in results.expect.iter().cloned() {
+        plan.expected.push(Expected { name, values: ArraySource::File(path), tolerance: Tolerance::default() });
+    }
+    for Expected { tolerance, .. } in &mut plan.expected {
+        tolerance.relative = results.rtol.unwrap_or(tolerance.relative);
+        tolerance.absolute = results.atol.unwrap_or(tolerance.absolute);
+    }
+}

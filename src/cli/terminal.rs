@@ -1,0 +1,50 @@
+//! All that the commands print. Colour and progress follow the terminal and `NO_COLOR`.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use clap::builder::styling::{AnsiColor, Style};
+use serde::Serialize;
+
+use super::failure::Failure;
+
+/// Writes to standard output, with its styles if that is a terminal.
+pub(super) fn print(text: impl Display) -> Result<(), Failure> {
+    write(anstream::stdout(), text.to_string().as_bytes())
+}
+
+/// Writes to standard output, byte for byte.
+pub(super) fn print_verbatim(bytes: &[u8]) -> Result<(), Failure> {
+    write(io::stdout(), bytes)
+}
+
+/// A reader that has gone away, as `head` does, is no error.
+fn write(mut out: impl Write, bytes: &[u8]) -> Result<(), Failure> {
+    match out.write_all(bytes).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::input(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn print_json(document: &impl Serialize) -> Result<(), Failure> {
+    print_verbatim((serde_json::to_string_pretty(document).map_err(Failure::input)? + "\n").as_bytes())
+}
+
+/// Writes to standard error, where a failure to write has nowhere left to be told.
+pub(super) fn eprint(text: impl Display) {
+    let _ = anstream::stderr().write_all(text.to_string().as_bytes());
+}
+
+pub(super) fn error(message: impl Display) {
+    labelled(AnsiColor::Red.on_default().bold(), "error", message);
+}
+
+pub(super) fn warning(message: impl Display) {
+    labelled(AnsiColor::Yellow.on_default().bold(), "warning", message);
+}
+
+fn labelled(style: Style, label: &str, message: impl Display) {
+    eprint(format_args!("{style}{label}:{style:#} {}\n", message.to_string().trim_end()));
+}

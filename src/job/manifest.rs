@@ -1,0 +1,263 @@
+//! Manifests: TOML files that name buffers, launches and expected results.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use toml::{Spanned, Value};
+
+use super::argument::{Argument, Extents, buffer_name};
+use super::array::{ArraySource, ArrayType};
+use super::expectation::Tolerance;
+use super::plan::{Expected, MAX_LAUNCHES, Plan, Step};
+use crate::diag::{Diagnostic, Location, Source};
+use crate::text::versioned_toml;
+
+const VERSION: u32 = 1;
+
+/// A manifest, with its paths made relative to its own folder.
+#[derive(Debug)]
+pub(crate) struct Manifest {
+    /// The `.ptx` and `.cu` files to link.
+    pub modules: Vec<PathBuf>,
+    pub repeat: Option<NonZeroU32>,
+    pub plan: Plan,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(rename = "version")]
+    _version: IgnoredAny,
+    module: Spanned<OneOrMore<PathBuf>>,
+    repeat: Option<NonZeroU32>,
+    times: Option<NonZeroU32>,
+    #[serde(default)]
+    buffers: BTreeMap<String, Spanned<Value>>,
+    #[serde(default)]
+    variables: BTreeMap<String, Spanned<Value>>,
+    launch: Spanned<Vec<Spanned<Launch>>>,
+    #[serde(default)]
+    expect: BTreeMap<String, Spanned<Value>>,
+    #[serde(default)]
+    save: BTreeMap<String, PathBuf>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Launch {
+    kernel: Option<String>,
+    grid: Spanned<OneOrMore<u32>>,
+    block: Spanned<OneOrMore<u32>>,
+    #[serde(default)]
+    shared: u32,
+    #[serde(default)]
+    cooperative: bool,
+    #[serde(default)]
+    args: Vec<Spanned<String>>,
+    times: Option<NonZeroU32>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a path for `module` or a size for `grid` and `block`, or a list of them")]
+enum OneOrMore<T> {
+    One(T),
+    More(Vec<T>),
+}
+
+impl<T> OneOrMore<T> {
+    fn as_slice(&self) -> &[T] {
+        match self {
+            Self::One(one) => std::slice::from_ref(one),
+            Self::More(more) => more,
+        }
+    }
+}
+
+/// An array written as a table.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a file's name, a type such as \"f32[1024]\", or a table")]
+struct Array {
+    file: Option<PathBuf>,
+    #[serde(rename = "type")]
+    array: Option<String>,
+    values: Option<Vec<Value>>,
+    fill: Option<Value>,
+}
+
+/// A message about some bytes of the manifest.
+type Flaw = (Range<usize>, String);
+
+/// Reads one spanned value, and blames it for any error.
+fn at<T, U>(value: &Spanned<T>, read: impl FnOnce(&T) -> Result<U, String>) -> Result<U, Flaw> {
+    read(value.get_ref()).map_err(|message| (value.span(), message))
+}
+
+impl Manifest {
+    pub(crate) fn parse(path: &Path, text: &str) -> Result<Self, Diagnostic> {
+        versioned_toml::<File>(text, VERSION)
+            .map_err(|error| (error.span().unwrap_or_default(), error.message().to_owned()))
+            .and_then(|file| file.resolve(path.parent().unwrap_or(path)))
+            .map_err(|(span, message)| {
+                let line = 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() as u32;
+                let source = Arc::new(Source { name: path.display().to_string(), text: text.to_owned() });
+                Diagnostic { message, location: Location { source, span: span.start as u32..span.end as u32, line } }
+            })
+    }
+}
+
+impl File {
+    fn resolve(self, folder: &Path) -> Result<Manifest, Flaw> {
+        let modules = at(&self.module, |paths| match paths.as_slice() {
+            [] => Err("`module` names no file".to_owned()),
+            paths => Ok(paths.iter().map(|path| folder.join(path)).collect()),
+        })?;
+        let mut plan = Plan { times: self.times.map_or(1, NonZeroU32::get), ..Plan::default() };
+        for (name, value) in &self.buffers {
+            let (name, source) = at(value, |value| Ok((buffer_name(name)?, array_source(value.clone(), folder)?)))?;
+            plan.buffers.insert(name, source);
+        }
+        for (name, value) in &self.variables {
+            plan.variables.insert(name.clone(), at(value, |value| array_source(value.clone(), folder))?);
+        }
+        for launch in self.launch.get_ref() {
+            let step = launch.get_ref().step(folder)?;
+            at(launch, |_| plan.push(step))?;
+        }
+        let launches =
+            plan.steps.iter().map(|step| u64::from(step.times)).sum::<u64>().saturating_mul(plan.times.into());
+        if !(1..=MAX_LAUNCHES).contains(&launches) {
+            return Err((self.launch.span(), format!("a manifest makes 1 to {MAX_LAUNCHES} launches, not {launches}")));
+        }
+        for (name, value) in &self.expect {
+            plan.expected.push(at(value, |value| expected(name, value.clone(), folder))?);
+        }
+        plan.saved = self.save.into_iter().map(|(name, path)| (name, folder.join(path))).collect();
+        Ok(Manifest { modules, repeat: self.repeat, plan })
+    }
+}
+
+impl Launch {
+    fn step(&self, folder: &Path) -> Result<Step, Flaw> {
+        let argument = |text: &String| match text.parse()? {
+            Argument::Buffer(name, source) => Ok(Argument::Buffer(name, source.map(|source| source.within(folder)))),
+            value => Ok(value),
+        };
+        Ok(Step {
+            kernel: self.kernel.clone(),
+            grid: at(&self.grid, |grid| Extents::try_from(grid.as_slice()))?,
+            block: at(&self.block, |block| Extents::try_from(block.as_slice()))?,
+            shared: self.shared,
+            cooperative: self.cooperative,
+            arguments: self.args.iter().map(|text| at(text, argument)).collect::<Result<_, _>>()?,
+            times: self.times.map_or(1, NonZeroU32::get),
+        })
+    }
+}
+
+fn expected(name: &str, mut value: Value, folder: &Path) -> Result<Expected, String> {
+    let mut figure = |key| match value.as_table_mut().and_then(|table| table.remove(key)) {
+        Some(figure) => Tolerance::checked(figure.try_into().map_err(|_| format!("`{key}` must be a number"))?),
+        None => Ok(0.0),
+    };
+    let tolerance = Tolerance { relative: figure("rtol")?, absolute: figure("atol")? };
+    Ok(Expected { name: name.to_owned(), values: array_source(value, folder)?, tolerance })
+}
+
+fn array_source(value: Value, folder: &Path) -> Result<ArraySource, String> {
+    if let Value::String(text) = value {
+        return Ok(text.parse::<ArraySource>()?.within(folder));
+    }
+    let (array, values) = match value.try_into().map_err(|error: toml::de::Error| error.message().to_owned())? {
+        Array { file: Some(file), array: None, values: None, fill: None } => {
+            return Ok(ArraySource::File(folder.join(file)));
+        }
+        Array { file: None, array: Some(array), values: None, fill } => (array.parse()?, Vec::from_iter(fill)),
+        Array { file: None, array: Some(array), values: Some(values), fill: None } => {
+            let array =
+                if array.contains('[') { array.parse()? } else { ArrayType::new(array.parse()?, vec![values.len()])? };
+            if array.count() != values.len() {
+                return Err(format!("{array} holds {} values, but {} are given", array.count(), values.len()));
+            }
+            (array, values)
+        }
+        _ => return Err("an array has either `file`, or `type` with at most one of `values` and `fill`".to_owned()),
+    };
+    let mut bytes = Vec::new();
+    for value in values {
+        bytes.extend(array.element().encode(&value_text(value)?)?);
+    }
+    Ok(ArraySource::Pattern(array, bytes))
+}
+
+fn value_text(value: Value) -> Result<String, String> {
+    match value {
+        Value::String(text) => Ok(text),
+        Value::Integer(integer) => Ok(integer.to_string()),
+        Value::Float(float) => Ok(format!("{float:?}")),
+        Value::Boolean(boolean) => Ok(boolean.to_string()),
+        other => Err(format!("a value must be a number, but there is a TOML {}", other.type_str())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SAMPLE: &str = r#"version = 1
+module = "k.ptx"
+
+[buffers]
+x = { type = "i8", values = [1, -2, "0x7f"] }
+y = { type = "f32[2,2]", fill = 1 }
+
+[[launch]]
+grid = [2, 3]
+block = 32
+args = ["x", "u8:7", "z=z.npy"]
+
+[expect]
+y = { file = "y.npy", rtol = 1e-3, atol = 1 }
+"#;
+
+    fn parse(text: &str) -> Result<Manifest, Diagnostic> {
+        Manifest::parse(Path::new("jobs/a.toml"), text)
+    }
+
+    #[test]
+    fn values_and_paths_are_resolved() {
+        let Manifest { modules, plan, .. } = parse(SAMPLE).unwrap();
+        assert_eq!(modules, [Path::new("jobs/k.ptx")]);
+        assert_eq!(plan.buffers["x"], ArraySource::Pattern("i8[3]".parse().unwrap(), vec![1, 254, 127]));
+        assert_eq!(plan.buffers["y"], ArraySource::Pattern("f32[2,2]".parse().unwrap(), 1f32.to_le_bytes().into()));
+        assert_eq!(plan.buffers["z"], ArraySource::File("jobs/z.npy".into()));
+        assert_eq!((plan.steps[0].grid, plan.steps[0].block), (Extents([2, 3, 1]), Extents([32, 1, 1])));
+        assert_eq!(plan.expected[0].tolerance, Tolerance { relative: 1e-3, absolute: 1.0 });
+    }
+
+    #[test]
+    fn each_flaw_is_blamed_on_its_line() {
+        for (old, new, line, cause) in [
+            ("version = 1", "version = 2", 1, "version 2"),
+            ("\"k.ptx\"", "[]", 2, "no file"),
+            ("-2,", "-200,", 5, "-128 to 127"),
+            ("\"i8\"", "\"i8[4]\"", 5, "holds 4 values"),
+            ("fill = 1", "fill = 1, values = []", 6, "at most one"),
+            ("fill = 1", "rtol = 1", 6, "unknown field `rtol`"),
+            ("[\"x\",", "[\"w\",", 8, "no buffer named `w`"),
+            ("block = 32", "block = 32\ntimes = 1000001", 8, "1000000 launches"),
+            ("[2, 3]", "[1, 2, 3, 4]", 9, "1 to 3 dimensions"),
+            ("block = 32", "block = -1", 10, "a size"),
+            ("block = 32", "blocks = 32", 10, "unknown field `blocks`"),
+            ("u8:7", "7", 11, "i32:7"),
+            ("atol = 1", "atol = -1", 14, "zero or more"),
+        ] {
+            let flaw = parse(&SAMPLE.replacen(old, new, 1)).unwrap_err();
+            assert!(flaw.message.contains(cause) && flaw.location.line == line, "{new}: {flaw}");
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! What the command line or a manifest asks for, as data.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::argument::{Argument, Extents};
+use super::array::ArraySource;
+use super::expectation::Tolerance;
+
+/// The most launches in one pass over a plan, since each has a line in the JSON report.
+pub(super) const MAX_LAUNCHES: u64 = 1_000_000;
+
+/// Buffers, the launches that work on them, and what becomes of them afterwards.
+#[derive(Debug, Default)]
+pub(crate) struct Plan {
+    pub buffers: BTreeMap<String, ArraySource>,
+    /// Values for the module's `__device__` and `__constant__` variables.
+    pub variables: BTreeMap<String, ArraySource>,
+    pub steps: Vec<Step>,
+    /// How often the whole list of steps runs in a row.
+    pub times: u32,
+    pub expected: Vec<Expected>,
+    pub saved: Vec<(String, PathBuf)>,
+}
+
+/// One launch, issued `times` in a row.
+#[derive(Debug)]
+pub(crate) struct Step {
+    /// May be left out where the module has one kernel.
+    pub kernel: Option<String>,
+    pub grid: Extents,
+    pub block: Extents,
+    pub shared: u32,
+    pub cooperative: bool,
+    pub arguments: Vec<Argument>,
+    pub times: u32,
+}
+
+#[derive(Debug)]
+pub(crate) struct Expected {
+    pub name: String,
+    pub values: ArraySource,
+    pub tolerance: Tolerance,
+}
+
+impl Plan {
+    /// Appends a step, with the buffers that its arguments make.
+    pub(crate) fn push(&mut self, mut step: Step) -> Result<(), String> {
+        for argument in &mut step.arguments {
+            let Argument::Buffer(name, source) = argument else { continue };
+            match source.take() {
+                Some(_) if self.buffers.contains_key(name) => {
+                    return Err(format!(
+                        "there are two buffers named `{name}`; to pass one again, give its name alone"
+                    ));
+                }
+                Some(source) => drop(self.buffers.insert(name.clone(), source)),
+                None if self.buffers.contains_key(name) => {}
+                None => return Err(no_such_buffer(name, self.buffers.keys())),
+            }
+        }
+        self.steps.push(step);
+        Ok(())
+    }
+}
+
+pub(super) fn no_such_buffer<'a>(name: &str, known: impl Iterator<Item = &'a String>) -> String {
+    match known.map(String::as_str).collect::<Vec<_>>().join(", ").as_str() {
+        "" => format!("there is no buffer named `{name}`"),
+        known => format!("there is no buffer named `{name}`; the buffers are {known}"),
+    }
+}

@@ -1,0 +1,51 @@
+//! Tables and quantities, as every terminal report shows them.
+
+use comfy_table::{CellAlignment, Table, presets};
+
+/// A table without borders, whose first `words` columns are aligned left and the others, for figures, right.
+pub(crate) fn table(header: &[&str], words: usize, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        column.set_cell_alignment(if index < words { CellAlignment::Left } else { CellAlignment::Right });
+    }
+    table.trim_fmt() + "\n"
+}
+
+/// `1,234,567`
+pub(crate) fn count(count: u64) -> String {
+    indicatif::HumanCount(count).to_string()
+}
+
+/// `12.3 ms`
+pub(crate) fn duration(seconds: f64) -> String {
+    scaled(seconds * 1e9, &[" ns", " µs", " ms", " s"])
+}
+
+/// `1.23 G`
+pub(crate) fn magnitude(value: f64) -> String {
+    scaled(value, &["", " k", " M", " G", " T"])
+}
+
+/// Three significant digits, in the first of some units, each a thousand times the last, that is large enough.
+fn scaled(mut value: f64, units: &[&str]) -> String {
+    let mut unit = 0;
+    while value >= 999.5 && unit + 1 < units.len() {
+        value /= 1000.0;
+        unit += 1;
+    }
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!("{value:.decimals$}{}", units[unit])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_carries_into_the_next_unit() {
+        assert_eq!([0.000_999_6, 0.012_34, 4321.0].map(duration), ["1.00 ms", "12.3 ms", "4321 s"]);
+        assert_eq!([7.0, 99_960.0, 2.5e9].map(magnitude), ["7.00", "100 k", "2.50 G"]);
+    }
+}

@@ -1,0 +1,54 @@
+//! `.cu` files. The tests that need NVIDIA's compilers run with `cargo test -- --ignored needs_cuda_compilers`.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::support::{Folder, KERNELS, Outcome};
+
+const RUN_FILL: &str = "run fill.cu --kernel fill --grid 1 --block 3 --arg x=i32[3] --save x=x.npy -D STEP=2";
+
+fn folder_with_source() -> Folder {
+    let folder = Folder::new();
+    folder.write("start.h", "constexpr int START = 5;\n");
+    folder.write(
+        "fill.cu",
+        "#include \"start.h\"\n__global__ void fill(int *x) { x[threadIdx.x] = START + STEP * threadIdx.x; }\n",
+    );
+    folder
+}
+
+#[test]
+fn the_toolkits_nvcc_is_given_the_options() {
+    let folder = folder_with_source();
+    folder.write("kernels.ptx", KERNELS);
+    folder.write("cuda/bin/nvcc", "#!/bin/sh\necho \"$@\" >&2\n/bin/cat kernels.ptx\n");
+    std::fs::set_permissions(folder.path("cuda/bin/nvcc"), PermissionsExt::from_mode(0o755)).unwrap();
+    let mut command = folder.command("inspect fill.cu -D STEP=2 --compiler-option --use_fast_math");
+    let outcome = Outcome::from(command.env("PATH", "").env("CUDA_HOME", folder.path("cuda")).output().unwrap());
+    outcome.status(0).says(&["-ptx -lineinfo -arch=compute_80 -DSTEP=2 --use_fast_math", "visit"]);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn needs_cuda_compilers_nvcc() {
+    let folder = folder_with_source();
+    folder.run(RUN_FILL).status(0);
+    assert_eq!(folder.read_npy::<i32>("x.npy").1, [5, 7, 9]);
+    folder.run(&RUN_FILL.replace("i32[3]", "i32[2]")).status(3).says(&["fill.cu:2"]);
+    folder.run("inspect fill.cu").status(2).says(&["nvcc failed", "STEP"]);
+}
+
+#[test]
+#[ignore = "needs NVRTC from PyPI"]
+fn needs_cuda_compilers_nvrtc() {
+    let folder = folder_with_source();
+    let find = "import nvidia, glob; print(*glob.glob(nvidia.__path__[0] + '/*/lib/libnvrtc.so.*')[:1], end='')";
+    let library = Outcome::from(std::process::Command::new("python3").args(["-c", find]).output().unwrap());
+    let libraries = std::path::Path::new(&library.status(0).stdout).parent().unwrap();
+    std::os::unix::fs::symlink(libraries, folder.path("lib")).unwrap();
+    let run = |arguments| {
+        Outcome::from(folder.command(arguments).env("PATH", "").env("CUDA_HOME", folder.path("")).output().unwrap())
+    };
+    run(RUN_FILL).status(0);
+    assert_eq!(folder.read_npy::<i32>("x.npy").1, [5, 7, 9]);
+    run("inspect fill.cu").status(2).says(&["NVRTC", "STEP"]);
+}

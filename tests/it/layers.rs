@@ -1,0 +1,82 @@
+//! Data flows one way, so a folder of `src` may import only those before it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// Each folder, and the folders that it may import.
+const LAYERS: &[(&str, &str)] = &[
+    ("text", ""),
+    ("diag", ""),
+    ("arch", "text"),
+    ("ops", ""),
+    ("ir", "diag ops"),
+    ("ptx", "diag"),
+    ("lower", "diag ops ir ptx"),
+    ("analysis", "ops ir"),
+    ("memory", ""),
+    ("simt", "diag ops ir memory"),
+    ("engine", "ops ir analysis memory simt"),
+    ("runtime", "diag arch ops ir lower analysis memory simt engine"),
+    ("profile", "diag arch ops ir analysis simt"),
+    ("check", "diag arch ops ir analysis memory simt"),
+    ("twins", ""),
+    ("workloads", "text runtime twins"),
+    ("job", "text diag runtime"),
+    ("report", "diag arch profile check"),
+    ("cuda", "text diag arch runtime profile check report"),
+    ("cli", "text diag arch runtime profile check twins workloads job report cuda"),
+];
+
+const ENGINES: [&str; 3] = ["reference", "simd", "jit"];
+
+fn source_files(path: &Path) -> Vec<PathBuf> {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flat_map(|entry| source_files(&entry.unwrap().path())).collect(),
+        Err(_) => Vec::from_iter(path.extension().is_some_and(|extension| extension == "rs").then(|| path.to_owned())),
+    }
+}
+
+/// The word after each `prefix` in a file's code. Tests and comments may mention anything.
+fn words_after(prefix: &str, file: &Path) -> Vec<String> {
+    if file.iter().any(|part| part == "tests" || part == "tests.rs") {
+        return Vec::new();
+    }
+    let text = fs::read_to_string(file).unwrap();
+    let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+    let lines = code.lines().filter(|line| !line.trim_start().starts_with("//"));
+    let word = |rest: &str| rest.chars().take_while(|&c| c.is_alphanumeric() || c == '_').collect();
+    lines.flat_map(|line| line.split(prefix).skip(1).map(word)).collect()
+}
+
+#[test]
+fn imports_go_one_way() {
+    let mut wrong = Vec::new();
+    for file in source_files(Path::new("src")) {
+        let folder = Path::new(file.iter().nth(1).unwrap()).file_stem().unwrap();
+        if folder == "lib" || folder == "main" {
+            continue;
+        }
+        let layer = LAYERS.iter().find(|(name, _)| folder == *name);
+        let (name, allowed) = layer.unwrap_or_else(|| panic!("{} is in no layer", file.display()));
+        // What the crate's root exports belongs to the runtime's API.
+        let sees_api = allowed.contains("runtime");
+        let is_layer = |import: &str| LAYERS.iter().any(|(layer, _)| *layer == import);
+        let is_allowed = |import: &String| {
+            import == name || (!is_layer(import) && sees_api) || allowed.split_whitespace().any(|layer| layer == import)
+        };
+        let imports = words_after("crate::", &file).into_iter().filter(|import| !is_allowed(import));
+        wrong.extend(imports.map(|import| format!("{} imports crate::{import}", file.display())));
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn no_engine_imports_another() {
+    for engine in ENGINES {
+        for file in source_files(&Path::new("src/engine").join(engine)) {
+            let mut imports = [words_after("engine::", &file), words_after("super::", &file)].concat().into_iter();
+            let other = imports.find(|import| import != engine && ENGINES.contains(&import.as_str()));
+            assert_eq!(other, None, "{}", file.display());
+        }
+    }
+}

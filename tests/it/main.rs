@@ -1,0 +1,9 @@
+//! The integration tests, as one binary, since each further one would cost a link.
+
+mod command_line;
+mod cuda_source;
+mod faults;
+mod layers;
+mod manifests;
+mod support;
+mod untidy_files;

@@ -1,0 +1,99 @@
+//! Runs the `warpline` binary in a folder of its own.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Command, Output};
+
+use npyz::{AutoSerialize, Deserialize, NpyFile, WriterBuilder};
+use tempfile::TempDir;
+
+pub const KERNELS: &str = include_str!("fixtures/kernels.ptx");
+
+/// A temporary working folder.
+pub struct Folder(TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    /// A folder that holds [`KERNELS`] as `kernels.ptx`.
+    pub fn with_kernels() -> Self {
+        let folder = Self::new();
+        folder.write("kernels.ptx", KERNELS);
+        folder
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn write_npy<T: AutoSerialize>(&self, name: &str, shape: &[u64], values: impl IntoIterator<Item = T>) {
+        let mut bytes = Vec::new();
+        let mut writer = npyz::WriteOptions::new().default_dtype().shape(shape).writer(&mut bytes).begin_nd().unwrap();
+        writer.extend(values).unwrap();
+        writer.finish().unwrap();
+        self.write(name, bytes);
+    }
+
+    /// The shape and the values.
+    pub fn read_npy<T: Deserialize>(&self, name: &str) -> (Vec<u64>, Vec<T>) {
+        let file = NpyFile::new(fs::File::open(self.path(name)).unwrap()).unwrap();
+        (file.shape().to_vec(), file.into_vec().unwrap())
+    }
+
+    /// `warpline` with arguments that are parted by spaces.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_warpline"));
+        command.args(arguments.split_whitespace()).current_dir(self.0.path()).env_remove("CLICOLOR_FORCE");
+        command
+    }
+
+    pub fn run(&self, arguments: &str) -> Outcome {
+        self.command(arguments).output().unwrap().into()
+    }
+}
+
+/// How a command ended.
+#[derive(Debug)]
+pub struct Outcome {
+    /// `None` if a signal ended it.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Outcome {
+    fn from(output: Output) -> Self {
+        let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn status(&self, status: i32) -> &Self {
+        assert_eq!(self.code, Some(status), "\n{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// Each phrase must occur on one of the two streams.
+    #[track_caller]
+    pub fn says(&self, phrases: &[&str]) -> &Self {
+        let all = format!("{}{}", self.stdout, self.stderr);
+        for phrase in phrases {
+            assert!(all.contains(phrase), "`{phrase}` is not in:\n{all}");
+        }
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in:\n{}", self.stdout))
+    }
+}
