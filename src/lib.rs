@@ -42,6 +42,10 @@ mod report;
 mod runtime;
 mod simt;
 mod text;
+mod twins;
+// Public only so that the benchmarks and tests can reach it.
+#[doc(hidden)]
+pub mod workloads;
 
 pub use arch::{GpuModel, ModelError};
 pub use cli::command_line;

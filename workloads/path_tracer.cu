@@ -6,6 +6,8 @@
 #define NEAR 0.001f
 #define FAR 60.0f
 #define STACK 32
+#define SUN Vec{-0.64f, 0.6f, 0.48f}
+#define SUNLIGHT Vec{1.25f, 1.05f, 0.75f}
 
 struct Vec { float x, y, z; };
 
@@ -80,11 +82,16 @@ __device__ int nearest(const Node *nodes, const Sphere *spheres, Vec origin, Vec
     return hit;
 }
 
-// Pale at the horizon and blue above, with a broad warm sun.
+// Pale at the horizon and blue above.
 __device__ Vec sky(Vec direction) {
-    float height = fmaxf(direction.y, 0.0f);
-    float sun = fmaxf(dot(direction, {-0.6f, 0.64f, 0.48f}) - 0.6f, 0.0f);
-    return Vec{0.62f, 0.68f, 0.78f} + Vec{-0.44f, -0.36f, -0.14f} * height + Vec{19.0f, 15.5f, 10.0f} * (sun * sun);
+    return Vec{0.62f, 0.66f, 0.72f} + Vec{-0.42f, -0.34f, -0.14f} * sqrtf(fmaxf(direction.y, 0.0f));
+}
+
+// The share of the sun's light that falls on a matte surface, by a shadow ray to some point of its disc.
+__device__ float sunshine(const Node *nodes, const Sphere *spheres, Vec point, Vec normal, unsigned &state) {
+    Vec direction = unit(SUN + draw_in_ball(state) * 0.08f);
+    float cosine = dot(direction, normal), distance = FAR;
+    return cosine > 0.0f && nearest(nodes, spheres, point, direction, distance) < 0 ? cosine : 0.0f;
 }
 
 __device__ Vec scatter(Material material, Vec direction, Vec normal, unsigned &state) {
@@ -101,13 +108,17 @@ __device__ Vec scatter(Material material, Vec direction, Vec normal, unsigned &s
 }
 
 __device__ Vec trace(const Node *nodes, const Sphere *spheres, Vec origin, Vec direction, unsigned &state) {
-    Vec filter = {1.0f, 1.0f, 1.0f};
+    Vec light = {0.0f, 0.0f, 0.0f}, filter = {1.0f, 1.0f, 1.0f};
+    bool sun_counted = false;
 #pragma unroll 1
     for (int bounce = 0; bounce < BOUNCES; bounce++) {
         direction = unit(direction);
         float distance = direction.y < 0.0f ? fminf(-origin.y / direction.y, FAR) : FAR;
         int hit = nearest(nodes, spheres, origin, direction, distance);
-        if (distance == FAR) return filter * sky(direction);
+        if (distance == FAR) {
+            float glare = !sun_counted && dot(direction, SUN) > 0.99f ? 8.0f : 0.0f;
+            return light + filter * (sky(direction) + SUNLIGHT * glare);
+        }
         origin = origin + direction * distance;
         Vec normal = {0.0f, 1.0f, 0.0f};
         Material material = MATTE;
@@ -117,11 +128,15 @@ __device__ Vec trace(const Node *nodes, const Sphere *spheres, Vec origin, Vec d
             material = sphere.material;
             filter = filter * sphere.colour;
         } else {
-            filter = filter * (((int)floorf(origin.x) + (int)floorf(origin.z)) & 1 ? 0.72f : 0.5f);
+            filter = filter * (((int)floorf(origin.x) + (int)floorf(origin.z)) & 1 ? 0.6f : 0.36f);
+        }
+        if (material == MATTE) {
+            light = light + filter * SUNLIGHT * sunshine(nodes, spheres, origin, normal, state);
+            sun_counted = true;
         }
         direction = scatter(material, direction, normal, state);
     }
-    return {0.0f, 0.0f, 0.0f};
+    return light;
 }
 
 __device__ unsigned char display(float light) { return 255.0f * sqrtf(fminf(light, 1.0f)); }
