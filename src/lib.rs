@@ -38,6 +38,7 @@ mod job;
 mod lower;
 mod memory;
 mod ops;
+mod ptx;
 mod report;
 mod runtime;
 mod simt;

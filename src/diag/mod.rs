@@ -1,6 +1,7 @@
 //! Source texts, places in them, and messages about those places.
 
-use std::fmt;
+mod render;
+
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -33,8 +34,21 @@ pub struct Diagnostic {
     pub(crate) location: Location,
 }
 
-impl fmt::Display for Diagnostic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}: {}", self.location.source.name, self.location.line, self.message)
+impl Diagnostic {
+    /// The cause, without the place.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// The name under which the text was loaded.
+    pub fn file(&self) -> &str {
+        &self.location.source.name
+    }
+
+    /// The line, counted from 1.
+    pub fn line(&self) -> u32 {
+        self.location.line
     }
 }
+
+impl std::error::Error for Diagnostic {}

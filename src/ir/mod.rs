@@ -8,12 +8,14 @@
 //! - All functions share one set of registers, through which arguments and results pass. Calls are inlined where
 //!   possible. Around a [`Terminator::Call`] that can re-enter its caller, ordinary loads and stores save the
 //!   caller's registers in local memory.
-//! - Every PTX instruction is a [`Site`], issued by exactly one block, however many IR instructions it became.
+//! - Every PTX instruction is a [`Site`], issued by one block if it can be reached, however many IR instructions it became.
 
 mod instruction;
+mod print;
 mod site;
 mod space;
 mod terminator;
+mod verify;
 
 pub(crate) use instruction::{
     Access, Address, AtomicKind, Fence, Index, Instruction, Operand, Order, Scope, Service, Shape, Special,

@@ -1,16 +1,70 @@
 //! Syntax tree to IR.
+//!
+//! [`Module::parse`] links the headers of functions and variables. [`Module::lower`] then parses what one kernel can
+//! reach, decides what to inline, and lowers each instruction by its row in [`table`] or in [`crate::ops`].
 
-use std::sync::Arc;
+mod address;
+mod arithmetic;
+mod async_copy;
+mod atomic;
+mod body;
+mod builder;
+mod call;
+mod control;
+mod file;
+mod function;
+mod initialiser;
+mod kernel;
+mod layout;
+mod limits;
+mod link;
+mod load_store;
+mod mbarrier;
+mod moves;
+mod operand;
+mod plan;
+mod refusal;
+mod runtime_call;
+mod saves;
+mod scope;
+mod slot;
+mod source_lines;
+mod special;
+mod stack;
+mod synchronisation;
+mod table;
+mod tidy;
 
+use std::sync::{Arc, OnceLock};
+
+pub(crate) use table::syntaxes;
+
+use self::file::File;
+use self::link::{Definition, Function, FunctionId};
 use crate::diag::{Diagnostic, Source};
 use crate::ir::Program;
+use crate::ptx::Problem;
+
+/// The outcome of lowering something whose file is known to the caller.
+type Lowered<T = ()> = Result<T, Problem>;
 
 /// One or more PTX texts, linked. Function bodies are lowered on demand.
+#[derive(Default)]
 pub(crate) struct Module {
     pub entries: Vec<Entry>,
     /// The `.global` and `.const` variables.
     pub variables: Vec<Variable>,
     pub constant_bank_bytes: u64,
+    files: Vec<File>,
+    functions: Vec<Function>,
+    /// The function of each of the entries.
+    kernels: Vec<FunctionId>,
+    /// The declaration of each of the variables.
+    definitions: Vec<Definition>,
+    /// The `.shared` variables outside functions.
+    shared: Vec<Definition>,
+    /// Finding these means parsing every body, so it waits for the first indirect call.
+    address_taken: OnceLock<Vec<FunctionId>>,
 }
 
 /// A kernel as its header declares it.
@@ -58,23 +112,17 @@ pub(crate) struct Placement {
 
 impl Module {
     pub(crate) fn parse(sources: Vec<Arc<Source>>) -> Result<Module, Diagnostic> {
-        let source = sources[0].clone();
-        let location = crate::diag::Location { source, span: 0..0, line: 1 };
-        Err(Diagnostic { message: "the front end is not written yet".into(), location })
-    }
-
-    /// Writes a variable's initialiser into its zeroed bytes.
-    pub(crate) fn initialise(
-        &self,
-        _variable: usize,
-        _placement: &Placement,
-        _bytes: &mut [u8],
-    ) -> Result<(), Diagnostic> {
-        Ok(())
+        link::link(sources)
     }
 
     /// The program of one of the entries, or all that stops it from running.
-    pub(crate) fn lower(&self, _entry: usize, _placement: &Placement) -> Result<Program, Vec<Diagnostic>> {
-        Err(Vec::new())
+    pub(crate) fn lower(&self, entry: usize, placement: &Placement) -> Result<Program, Vec<Diagnostic>> {
+        let program = kernel::lower(self, entry, placement)?;
+        debug_assert_eq!(program.verify(), Ok(()));
+        Ok(program)
+    }
+
+    fn file_of(&self, function: FunctionId) -> &File {
+        &self.files[self.functions[function].file]
     }
 }

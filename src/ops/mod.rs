@@ -12,6 +12,7 @@ mod convert;
 mod float;
 mod half;
 mod integer;
+pub(crate) mod mbarrier;
 mod op;
 mod primitive;
 mod recipe;

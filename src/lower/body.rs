@@ -1,0 +1,134 @@
+//! A function's statements, with the facts that need a look at all of them first.
+
+use std::collections::{HashMap, HashSet};
+
+use super::file::File;
+use super::link::{FunctionId, Symbol};
+use super::{Lowered, Module};
+use crate::ptx::{self, Expr, ExprKind, Instruction, Span, Statement};
+
+pub(super) struct Body {
+    pub statements: Vec<Statement>,
+    /// For each scope, in the order of opening, the positions of the statements that put a label in it.
+    pub labels: Vec<Vec<usize>>,
+    /// The names that `mov` and `cvta` read, apart from those that look like registers.
+    pub address_taken: HashSet<String>,
+}
+
+/// The operands of a `call`.
+pub(super) struct CallSyntax<'a> {
+    pub results: &'a [Expr],
+    pub callee: &'a Expr,
+    pub arguments: &'a [Expr],
+    /// The label of an indirect call's prototype or list of targets.
+    pub prototype: Option<Span>,
+}
+
+pub(super) fn opcode<'a>(file: &'a File, instruction: &Instruction) -> &'a str {
+    file.text(instruction.spelling).split('.').next().unwrap_or_default().trim_end()
+}
+
+pub(super) fn label_of(statement: &Statement) -> Option<Span> {
+    match *statement {
+        Statement::Label(name) | Statement::Targets { name, .. } | Statement::Prototype { name, .. } => Some(name),
+        _ => None,
+    }
+}
+
+impl Body {
+    pub(super) fn parse(file: &File, text: Span) -> Body {
+        let statements = ptx::parse_body(&file.source.text, text);
+        let (mut labels, mut open, mut address_taken) = (vec![Vec::new()], Vec::new(), HashSet::new());
+        for (position, statement) in statements.iter().enumerate() {
+            match statement {
+                Statement::Open(_) => {
+                    open.push(labels.len());
+                    labels.push(Vec::new());
+                }
+                Statement::Close => _ = open.pop(),
+                Statement::Instruction(instruction) if matches!(opcode(file, instruction), "mov" | "cvta") => {
+                    let mut note = |name| {
+                        address_taken
+                            .extend(Some(file.text(name)).filter(|name| !name.starts_with('%')).map(String::from))
+                    };
+                    instruction.operands.iter().skip(1).for_each(|operand| operand.visit_names(&mut note));
+                }
+                _ if label_of(statement).is_some() => labels[open.last().copied().unwrap_or(0)].push(position),
+                _ => {}
+            }
+        }
+        Body { statements, labels, address_taken }
+    }
+
+    /// Each well-formed call, with the statement that its prototype operand names.
+    pub(super) fn calls<'a>(
+        &'a self,
+        file: &'a File,
+    ) -> impl Iterator<Item = (Span, CallSyntax<'a>, Option<&'a Statement>)> {
+        let mut labelled = HashMap::new();
+        self.statements.iter().filter_map(move |statement| {
+            labelled.extend(label_of(statement).map(|name| (file.text(name), statement)));
+            let Statement::Instruction(instruction) = statement else { return None };
+            let call = (opcode(file, instruction) == "call").then(|| CallSyntax::of(instruction))?.ok()?;
+            let prototype = call.prototype.and_then(|name| labelled.get(file.text(name)).copied());
+            Some((instruction.span, call, prototype))
+        })
+    }
+}
+
+impl<'a> CallSyntax<'a> {
+    pub(super) fn of(instruction: &'a Instruction) -> Lowered<CallSyntax<'a>> {
+        let mut rest = &instruction.operands[..];
+        let results = take_list(&mut rest);
+        let callee = rest.split_off_first();
+        let arguments = take_list(&mut rest);
+        match (callee, rest) {
+            (Some(callee), []) => Ok(CallSyntax { results, callee, arguments, prototype: None }),
+            (Some(callee), [last]) if last.name().is_some() => {
+                Ok(CallSyntax { results, callee, arguments, prototype: last.name() })
+            }
+            _ => Err(instruction.span.problem("a call is written `call (results), function, (arguments)`")),
+        }
+    }
+}
+
+/// Takes a list in parentheses off the front. A lone constant has lost its parentheses to folding.
+fn take_list<'a>(operands: &mut &'a [Expr]) -> &'a [Expr] {
+    let list = match operands.first() {
+        Some(Expr { kind: ExprKind::Parentheses(list), .. }) => list,
+        Some(Expr { kind: ExprKind::Literal(_), .. }) => &operands[..1],
+        _ => return &[],
+    };
+    *operands = &operands[1..];
+    list
+}
+
+impl Module {
+    /// The device functions that a pointer can lead to, in order.
+    pub(super) fn address_taken(&self) -> &[FunctionId] {
+        self.address_taken.get_or_init(|| {
+            let mut symbols = Vec::new();
+            for definition in &self.definitions {
+                let file = &self.files[definition.file];
+                let mut note = |name| symbols.extend(file.symbol(name));
+                definition.declaration.initialiser.iter().for_each(|initialiser| initialiser.visit_names(&mut note));
+            }
+            for function in &self.functions {
+                let file = &self.files[function.file];
+                let names = function.syntax.body.into_iter().flat_map(|text| Body::parse(file, text).address_taken);
+                symbols.extend(names.filter_map(|name| file.symbols.get(&name)));
+            }
+            let mut functions: Vec<_> = symbols.into_iter().filter_map(|symbol| self.device_function(symbol)).collect();
+            functions.sort_unstable();
+            functions.dedup();
+            functions
+        })
+    }
+
+    /// The function behind a symbol, if it is a `.func` with a body.
+    pub(super) fn device_function(&self, symbol: Symbol) -> Option<FunctionId> {
+        let Symbol::Function(id) = symbol else { return None };
+        let syntax = &self.functions[id].syntax;
+        (syntax.body.is_some() && !syntax.is_entry).then_some(id)
+    }
+}

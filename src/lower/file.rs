@@ -1,0 +1,44 @@
+//! One PTX text in a module, and what its names mean.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use super::link::Symbol;
+use crate::diag::{Diagnostic, Location, Source};
+use crate::ptx::{Problem, Span};
+
+pub(super) struct File {
+    pub source: Arc<Source>,
+    pub symbols: HashMap<String, Symbol>,
+    /// The names that `.file` gives to numbers.
+    pub source_files: HashMap<u64, Arc<str>>,
+    line_ends: OnceLock<Vec<u32>>,
+}
+
+impl File {
+    pub(super) fn new(source: Arc<Source>) -> File {
+        File { source, symbols: HashMap::new(), source_files: HashMap::new(), line_ends: OnceLock::new() }
+    }
+
+    pub(super) fn text(&self, span: Span) -> &str {
+        span.of(&self.source.text)
+    }
+
+    pub(super) fn symbol(&self, name: Span) -> Option<Symbol> {
+        self.symbols.get(self.text(name)).copied()
+    }
+
+    pub(super) fn location(&self, span: Span) -> Location {
+        let line_ends = self.line_ends.get_or_init(|| {
+            let text = &self.source.text;
+            let end = if text.contains('\n') { '\n' } else { '\r' };
+            text.match_indices(end).map(|(position, _)| position as u32).collect()
+        });
+        let line = line_ends.partition_point(|&end| end < span.start) as u32 + 1;
+        Location { source: self.source.clone(), span: span.start..span.end, line }
+    }
+
+    pub(super) fn diagnose(&self, problem: Problem) -> Diagnostic {
+        Diagnostic { message: problem.message, location: self.location(problem.span) }
+    }
+}

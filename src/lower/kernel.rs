@@ -1,0 +1,178 @@
+//! Lowers a kernel, and then each function that it calls without inlining it.
+
+use std::collections::{HashMap, HashSet};
+
+use super::arithmetic::Recipes;
+use super::builder::{Builder, too_large, word};
+use super::call::Routine;
+use super::function::Lowering;
+use super::layout::{Layout, Region};
+use super::limits::{DIAGNOSTICS, SHARED_BYTES};
+use super::link::FunctionId;
+use super::plan::Plan;
+use super::saves::Reentry;
+use super::scope::{Binding, Located};
+use super::stack::{Frame, STACK_ALIGN, Stack};
+use super::{Entry, Lowered, Module, Placement};
+use crate::diag::Diagnostic;
+use crate::ir::{BlockId, Operand, Program, Reg, Space, Terminator};
+use crate::ops::Class;
+use crate::ptx::{Linkage, Problem, Span};
+
+/// What all the functions of one kernel share while they are lowered.
+pub(super) struct Kernel<'m> {
+    pub module: &'m Module,
+    pub placement: &'m Placement,
+    pub plan: &'m Plan,
+    pub recipes: Recipes<'m>,
+    /// The functions that are called but not inlined.
+    pub routines: HashMap<FunctionId, Routine>,
+    pub unlowered: Vec<FunctionId>,
+    /// The frame of the kernel or routine that is being lowered, and its calls that can lead back to it.
+    pub frame: Frame,
+    pub reentries: Vec<Reentry>,
+    stack: Option<Stack>,
+    shared: Region,
+    shared_offsets: HashMap<(usize, Span), u64>,
+    /// Where dynamic shared memory starts, and how it must be aligned.
+    dynamic_shared: Option<(Reg, u64)>,
+    carry: Option<Reg>,
+    diagnostics: Vec<Diagnostic>,
+    reported: HashSet<(usize, Span)>,
+}
+
+pub(super) fn lower(module: &Module, entry: usize, placement: &Placement) -> Result<Program, Vec<Diagnostic>> {
+    let (function, entry) = (module.kernels[entry], &module.entries[entry]);
+    let plan = Plan::new(module, function).map_err(|diagnostic| vec![diagnostic])?;
+    let mut ir = Builder::new(Program {
+        name: entry.name.clone(),
+        registers: Vec::new(),
+        blocks: Vec::new(),
+        sites: Vec::new(),
+        parameter_bytes: entry.parameters.last().map_or(0, |last| last.offset + last.size),
+        shared_bytes: 0,
+        local_bytes: 0,
+        constant_bank: placement.constant_bank..placement.constant_bank + module.constant_bank_bytes,
+    });
+    let mut kernel = Kernel {
+        module,
+        placement,
+        plan: &plan,
+        recipes: Recipes::default(),
+        routines: HashMap::new(),
+        unlowered: Vec::new(),
+        frame: Frame::new(word(0)),
+        reentries: Vec::new(),
+        stack: None,
+        shared: Region::new("shared memory", SHARED_BYTES),
+        shared_offsets: HashMap::new(),
+        dynamic_shared: None,
+        carry: None,
+        diagnostics: Vec::new(),
+        reported: HashSet::new(),
+    };
+    kernel.lower_all(&mut ir, function, entry);
+    if ir.is_too_large() {
+        kernel.report(function, too_large(module.functions[function].syntax.name));
+    }
+    if kernel.diagnostics.is_empty() { Ok(ir.finish()) } else { Err(kernel.diagnostics) }
+}
+
+impl Kernel<'_> {
+    fn lower_all(&mut self, ir: &mut Builder, function: FunctionId, entry: &Entry) {
+        // The first block is left empty for the stack's set-up, and so that nothing jumps to it.
+        ir.end_with(Terminator::Jump);
+        Lowering::new(self, ir, function, None).lower_entry(function, entry);
+        let mut local_bytes = self.frame.bytes();
+        let mut saved_bytes = 0;
+        while let Some(function) = self.unlowered.pop().filter(|_| !self.gives_up(ir)) {
+            saved_bytes = saved_bytes.max(self.lower_routine(ir, function));
+        }
+        if let Some(stack) = self.stack {
+            let start = local_bytes.next_multiple_of(STACK_ALIGN);
+            ir.fill(Program::ENTRY, |ir| ir.copy(stack.top, word(start)));
+            local_bytes = stack.settle(ir, start) + saved_bytes;
+        }
+        ir.program.local_bytes = local_bytes as u32;
+        let (start, align) = self.dynamic_shared.unzip();
+        ir.program.shared_bytes = self.shared.end.next_multiple_of(align.unwrap_or(1)) as u32;
+        ir.late_constants.extend(start.map(|start| (start, ir.program.shared_bytes)));
+    }
+
+    pub(super) fn report(&mut self, function: FunctionId, problem: Problem) {
+        let file = self.module.functions[function].file;
+        if self.diagnostics.len() < DIAGNOSTICS && self.reported.insert((file, problem.span)) {
+            self.diagnostics.push(self.module.files[file].diagnose(problem));
+        }
+    }
+
+    pub(super) fn gives_up(&self, ir: &Builder) -> bool {
+        self.diagnostics.len() >= DIAGNOSTICS || ir.is_too_large()
+    }
+
+    pub(super) fn stack(&mut self, ir: &mut Builder) -> &mut Stack {
+        self.stack.get_or_insert_with(|| Stack::new(ir))
+    }
+
+    pub(super) fn carry(&mut self, ir: &mut Builder) -> Reg {
+        *self.carry.get_or_insert_with(|| ir.register(Class::Pred))
+    }
+
+    /// The size of static shared memory, which is where the dynamic part starts.
+    pub(super) fn dynamic_shared(&mut self, ir: &mut Builder, align: u64) -> Operand {
+        let (start, aligned) = self.dynamic_shared.get_or_insert_with(|| (ir.register(Class::B32), 16));
+        *aligned = align.clamp(*aligned, SHARED_BYTES);
+        Operand::Reg(*start)
+    }
+
+    /// A `.shared` variable, which has one place however often its function is lowered.
+    pub(super) fn shared_variable(
+        &mut self,
+        ir: &mut Builder,
+        (file, name): (usize, Span),
+        linkage: Linkage,
+        layout: Layout,
+        used_at: Span,
+    ) -> Lowered<Located> {
+        let stride = layout.stride();
+        if linkage == Linkage::Extern && layout.bytes == 0 {
+            return Ok(Located {
+                space: Space::Shared,
+                base: self.dynamic_shared(ir, layout.align),
+                offset: 0,
+                stride,
+            });
+        }
+        let offset = match self.shared_offsets.get(&(file, name)) {
+            Some(&offset) => offset,
+            None => self.shared.place(layout.bytes, layout.align, used_at)?,
+        };
+        self.shared_offsets.insert((file, name), offset);
+        Ok(Located { space: Space::Shared, base: word(0), offset, stride })
+    }
+}
+
+impl Lowering<'_, '_> {
+    fn lower_entry(mut self, function: FunctionId, entry: &Entry) {
+        let syntax = &self.kernel.module.functions[function].syntax;
+        for (declaration, parameter) in syntax.signature.parameters.iter().zip(&entry.parameters) {
+            let declared = Layout::of(self.file, declaration).and_then(|layout| {
+                let (offset, stride) = (parameter.offset.into(), layout.stride());
+                self.bind(
+                    declaration,
+                    Binding::Variable(Located { space: Space::Param, base: word(0), offset, stride }),
+                )
+            });
+            self.note(declared);
+        }
+        let cluster = syntax.tuning.iter().map(|(name, _)| *name).find(|&name| {
+            matches!(self.file.text(name), ".reqnctapercluster" | ".explicitcluster" | ".blocksareclusters")
+        });
+        self.note(cluster.map_or(Ok(()), |name| Err(name.problem("clusters of blocks (sm_90) are not supported"))));
+        self.lower_statements();
+        if self.ir.program.sites.is_empty() {
+            self.mark_header();
+        }
+        self.ir.end_with(|_: BlockId| Terminator::Exit);
+    }
+}

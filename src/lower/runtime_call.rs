@@ -1,0 +1,54 @@
+//! The functions that a module declares and the machine provides.
+//!
+//! <https://docs.nvidia.com/cuda/ptx-writers-guide-to-interoperability/#system-calls>
+
+use super::Lowered;
+use super::call::Exchange;
+use super::function::Lowering;
+use crate::ir::{Service, Shape};
+use crate::ptx::Span;
+
+struct Provided {
+    service: Service,
+    /// The sizes of the arguments that the service reads. It ignores any further ones.
+    arguments: &'static [u32],
+    result: Option<u32>,
+}
+
+fn provided(name: &str) -> Option<Provided> {
+    let (service, arguments, result): (_, &[u32], _) = match name {
+        "__assertfail" => (Service::AssertFail, &[8, 8, 4], None),
+        _ => return None,
+    };
+    Some(Provided { service, arguments, result })
+}
+
+fn launches_kernels(name: &str) -> bool {
+    name.starts_with("__cudaCDP") || name.starts_with("cudaLaunchDevice") || name.starts_with("cudaGetParameterBuffer")
+}
+
+impl Lowering<'_, '_> {
+    pub(super) fn call_runtime(&mut self, name: &str, span: Span, exchange: &Exchange) -> Lowered {
+        let Some(Provided { service, arguments, result }) = provided(name) else {
+            return Err(span.problem(if launches_kernels(name) {
+                format!("`{name}` belongs to launches from a kernel (dynamic parallelism), which are not supported")
+            } else {
+                format!("`{name}` is declared, but no linked module defines it")
+            }));
+        };
+        let slots = exchange.arguments.iter().zip(arguments).filter(|&(slot, &bytes)| slot.bytes >= bytes);
+        let operands: Vec<_> = slots.map(|(&slot, &bytes)| self.ir.read_slot(slot, 0, bytes)).collect();
+        if operands.len() != arguments.len() {
+            return Err(span.problem(format!("`{name}` is declared with the wrong parameters")));
+        }
+        let Some(bytes) = result else {
+            self.ir.emit(Shape::Service { service, operands, results: Vec::new() });
+            return Ok(());
+        };
+        let value = self.ir.ask(service, operands, super::builder::class_for(bytes));
+        for &slot in exchange.results.iter().filter(|slot| slot.bytes >= bytes) {
+            self.ir.write_slot(slot, 0, bytes, value);
+        }
+        Ok(())
+    }
+}
