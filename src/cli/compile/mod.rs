@@ -1,17 +1,16 @@
 //! CUDA source to PTX, by the user's nvcc or else NVRTC.
 
+mod nvcc;
 mod nvrtc;
 
 use std::env;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use super::failure::Failure;
 use super::{files, terminal};
 use crate::arch::GpuModel;
-use crate::text::decode;
 
 const NO_COMPILER: &str = "neither nvcc nor NVRTC was found. Neither needs a GPU; install them with\n    \
     pip install \"cuda-toolkit[nvcc,nvrtc,cudart,cccl,nvvm,crt]\"\n\
@@ -58,11 +57,12 @@ impl CompileOptions {
     /// The PTX of a `.cu` file, `relocatable` if it is to be linked with others.
     pub(super) fn compile(&self, path: &Path, gpu: &GpuModel, relocatable: bool) -> Result<String, Failure> {
         let source = files::read_text(path)?;
+        let absolute = std::path::absolute(path).map_err(Failure::input)?;
         let flags = self.flags(gpu, relocatable);
         let compiled = match search("PATH", &["bin"]).map(|folder| folder.join("nvcc")).find(|nvcc| nvcc.is_file()) {
-            Some(nvcc) => with_nvcc(&nvcc, path, &flags),
+            Some(nvcc) => nvcc::compile(&nvcc, &absolute, &source, &flags),
             None => match nvrtc::Nvrtc::load(search("LD_LIBRARY_PATH", &["lib", "lib64"])) {
-                Some(nvrtc) => nvrtc.compile(path, &source, flags),
+                Some(nvrtc) => nvrtc.compile(&absolute, &source, flags),
                 None => Err(NO_COMPILER.to_owned()),
             },
         };
@@ -77,21 +77,6 @@ struct Compiled {
     ptx: String,
     /// The compiler's warnings.
     log: String,
-}
-
-fn with_nvcc(nvcc: &Path, path: &Path, flags: &[String]) -> Result<Compiled, String> {
-    // nvcc pastes these into a shell's command line, between double quotes.
-    let path = std::path::absolute(path).map_err(|error| error.to_string())?;
-    if path.to_string_lossy().contains(['"', '`', '$', '\\']) {
-        return Err("nvcc would hand its path to a shell; rename it so that it has none of \" ` $ \\".to_owned());
-    }
-    let output = Command::new(nvcc).arg("-ptx").args(flags).args(["-o", "-"]).arg(path).stdin(Stdio::null()).output();
-    let output = output.map_err(|error| format!("{} does not start: {error}", nvcc.display()))?;
-    let log = decode(&output.stderr);
-    if !output.status.success() {
-        return Err(format!("nvcc failed\n{log}"));
-    }
-    Ok(Compiled { ptx: decode(&output.stdout), log })
 }
 
 /// The folders in the variable `list`, then the `subfolders` of each toolkit.

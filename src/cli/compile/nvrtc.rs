@@ -30,7 +30,6 @@ impl Nvrtc {
     }
 
     pub(super) fn compile(&self, path: &Path, source: &str, mut flags: Vec<String>) -> Result<Compiled, String> {
-        let path = std::path::absolute(path).map_err(|error| error.to_string())?;
         let headers = toolkits().into_iter().flat_map(|root| [root.join("include"), root.join("include/cccl")]);
         let headers = path.parent().map(Path::to_owned).into_iter().chain(headers).filter(|folder| folder.is_dir());
         flags.extend(headers.map(|folder| format!("-I{}", folder.display())));
