@@ -7,6 +7,7 @@ use super::terminal;
 use crate::arch::{self, GpuModel};
 use crate::report::JSON_VERSION;
 use crate::report::text::{count, table};
+use crate::workloads::{self, Workload};
 
 /// Lists the built-in workloads and the GPU models
 #[derive(clap::Args)]
@@ -28,15 +29,27 @@ impl List {
         let gpus = arch::BUILT_IN.iter().map(|(_, text)| GpuModel::from_toml(text));
         let gpus = gpus.collect::<Result<Vec<_>, _>>().map_err(Failure::input)?;
         if self.json {
+            let workloads = workloads::ALL.iter().map(|Workload { name, summary, size_means, default_size, .. }| {
+                json!({ "name": name, "summary": summary, "size_means": size_means, "default_size": default_size })
+            });
             let gpus = gpus.iter().map(|GpuModel { name, description, compute_capability, sms, .. }| {
                 json!({ "name": name, "description": description, "compute_capability": compute_capability, "sms": sms })
             });
-            let gpus = Vec::from_iter(gpus);
-            return terminal::print_json(&json!({ "version": JSON_VERSION, "gpus": gpus }));
+            let (workloads, gpus) = (Vec::from_iter(workloads), Vec::from_iter(gpus));
+            return terminal::print_json(&json!({ "version": JSON_VERSION, "workloads": workloads, "gpus": gpus }));
         }
+        let workload_header = ["workload", "what it does", "--size counts", "default"];
         let gpu_header = ["GPU model", "what it is", "capability", "SMs", "warps per SM", "shared KiB per block"];
-        terminal::print(table(&gpu_header, 2, gpus.iter().map(gpu_row)))
+        terminal::print(format_args!(
+            "{}\n{}",
+            table(&workload_header, 3, workloads::ALL.iter().map(workload_row)),
+            table(&gpu_header, 2, gpus.iter().map(gpu_row)),
+        ))
     }
+}
+
+fn workload_row(workload: &Workload) -> Vec<String> {
+    vec![workload.name.into(), workload.summary.into(), workload.size_means.into(), count(workload.default_size)]
 }
 
 fn gpu_row(gpu: &GpuModel) -> Vec<String> {

@@ -38,6 +38,7 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is one value, made once")]
 enum Command {
     Run(run::Run),
     Inspect(inspect::Inspect),

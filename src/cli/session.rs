@@ -99,7 +99,10 @@ impl Session {
 
         let checks = self.target.check().into_iter().map(|(name, difference)| Check { name, difference }).collect();
         self.target.save()?;
-        let work = None;
+        let work = match &self.target {
+            Target::BuiltIn { workload, problem, .. } => Some(Work { amount: problem.work(), unit: workload.unit }),
+            Target::Files { .. } => None,
+        };
         let (gpu, host_threads) = (self.device.gpu().name.clone(), self.device.threads());
         Ok((
             RunReport { version: JSON_VERSION, gpu, host_threads, repeats: self.repeat, launches, checks, work },

@@ -8,17 +8,52 @@ use super::options::{LaunchOptions, Results, SingleLaunch, WorkloadOptions};
 use super::output_file::{self, OutputFile};
 use super::{files, terminal};
 use crate::job::{ArraySource, Expected, Job, Manifest, Plan, Step, Tolerance};
+use crate::workloads::{self, Input, Problem, SparseMatrix, Workload};
 use crate::{Device, Error, Kernel, Launch};
 
 /// Launches with their inputs in place.
 pub(super) enum Target {
     Files { job: Job, saves: Vec<(String, OutputFile)>, repeat: Option<NonZeroU32> },
+    BuiltIn { workload: &'static Workload, problem: Problem, png: Option<OutputFile> },
 }
 
 impl Target {
     /// Finds all that is wrong with the input, so that nothing is refused once a kernel has run.
     pub(super) fn open(device: &Device, options: &LaunchOptions) -> Result<Self, Failure> {
-        Self::files(device, options)
+        let path = &options.target;
+        match path.to_str().and_then(workloads::find) {
+            Some(workload) => Self::built_in(device, workload, options),
+            None if files::is_path(path) => Self::files(device, options),
+            None => {
+                let names: Vec<_> = workloads::ALL.iter().map(|workload| workload.name).collect();
+                let (path, names) = (path.display(), names.join(", "));
+                Err(Failure::input(format!("`{path}` is neither a file nor a workload; the workloads are {names}")))
+            }
+        }
+    }
+
+    fn built_in(device: &Device, workload: &'static Workload, options: &LaunchOptions) -> Result<Self, Failure> {
+        let WorkloadOptions { size, matrix, png } = &options.workload;
+        let name = workload.name;
+        if options.launch != SingleLaunch::default() {
+            return Err(Failure::input(format!("`{name}` makes its own launches, so {LAUNCH_FLAGS} do not apply")));
+        }
+        if options.results != Results::default() {
+            return Err(Failure::input(format!(
+                "`{name}` checks its own result, so --save, --expect, --rtol and --atol do not apply"
+            )));
+        }
+        if png.is_some() && !workload.makes_picture {
+            return Err(Failure::input(format!("`{name}` makes no picture for --png")));
+        }
+        if matrix.is_some() && !workload.reads_matrix {
+            return Err(Failure::input(format!("`{name}` reads no --matrix")));
+        }
+        let png = png.as_deref().map(OutputFile::new).transpose()?;
+        let matrix = matrix.as_deref().map(SparseMatrix::read).transpose().map_err(Failure::input)?;
+        let problem =
+            workload.prepare(device, &Input { size: *size, matrix: matrix.as_ref() }).map_err(Failure::input)?;
+        Ok(Self::BuiltIn { workload, problem, png })
     }
 
     fn files(device: &Device, options: &LaunchOptions) -> Result<Self, Failure> {
@@ -54,6 +89,7 @@ impl Target {
     pub(super) fn repeat(&self) -> Option<NonZeroU32> {
         match self {
             Self::Files { repeat, .. } => *repeat,
+            Self::BuiltIn { .. } => None,
         }
     }
 
@@ -64,6 +100,10 @@ impl Target {
     ) -> Result<(), Error> {
         match self {
             Self::Files { job, .. } => job.launch(launcher),
+            Self::BuiltIn { problem, .. } => {
+                problem.reset();
+                problem.launch(launcher)
+            }
         }
     }
 
@@ -71,6 +111,10 @@ impl Target {
     pub(super) fn check(&self) -> Vec<(String, Option<String>)> {
         match self {
             Self::Files { job, .. } => job.differences(),
+            Self::BuiltIn { workload, problem, .. } => {
+                let difference = problem.check().err().map(|mismatch| format!("the self-check failed: {mismatch}"));
+                vec![(workload.name.to_owned(), difference)]
+            }
         }
     }
 
@@ -79,6 +123,12 @@ impl Target {
             Self::Files { job, saves, .. } => {
                 let files: Vec<_> = saves.iter().map(|(_, file)| file).collect();
                 output_file::write_all(&files, |index, out| job.save(&saves[index].0, out))
+            }
+            Self::BuiltIn { problem, png, .. } => {
+                match png.as_ref().and_then(|file| Some((file, problem.picture()?))) {
+                    Some((file, picture)) => file.write(|out| out.write_all(&picture.png())),
+                    None => Ok(()),
+                }
             }
         }
     }

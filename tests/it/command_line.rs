@@ -100,6 +100,20 @@ fn a_listed_gpu_model_can_be_changed_and_used() {
 }
 
 #[test]
+fn a_workload_checks_itself_and_takes_only_its_own_options() {
+    let folder = Folder::new();
+    folder.run("list").status(0).says(&["saxpy", "mandelbrot"]);
+    folder.run("run saxpy --size 1000 --repeat 2").status(0).says(&["self-check passed"]);
+    folder.run("run mandelbrot --size 16 --png a.png").status(0);
+    assert!(std::fs::read(folder.path("a.png")).unwrap().starts_with(b"\x89PNG"));
+    folder.write("a.mtx", "%%MatrixMarket matrix coordinate real general\n2 2 2\n1 2 1.5\n2 1 -1\n");
+    folder.run("run bfs --matrix a.mtx").status(0).says(&["self-check passed"]);
+    for (option, cause) in [("--png a.png", "no picture"), ("--matrix a.mtx", "--matrix"), ("--grid 1", "--grid")] {
+        folder.run(&format!("run saxpy {option}")).status(2).says(&[cause]);
+    }
+}
+
+#[test]
 fn help_has_examples_and_completions_know_the_options() {
     let folder = Folder::new();
     for command in ["", "run", "inspect", "list"] {
