@@ -52,5 +52,6 @@ pub use arch::{GpuModel, ModelError};
 pub use cli::command_line;
 pub use diag::Diagnostic;
 pub use lower::Parameter;
-pub use runtime::{Arg, Buffer, Device, DeviceBuilder, Engine, Error, Kernel, Launch, LaunchReport, Module};
+pub use runtime::{Arg, Buffer, Device, DeviceBuilder, Engine, Error, Kernel, Launch, LaunchReport, Module, Texture};
+pub use simt::service::texture::{AddressMode, ChannelType, Filter, TextureSpec};
 pub use simt::{Fault, FaultKind, Monitor};

@@ -1,6 +1,6 @@
 //! The instructions inside a basic block, and their operands.
 
-use super::{Reg, SiteId, Space};
+use super::{Reg, Service, SiteId, Space};
 use crate::ops::{Class, Op};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -154,14 +154,6 @@ pub(crate) enum Fence {
     AsyncCommit,
     /// Waits until at most this many closed groups are unfinished.
     AsyncWait(u32),
-}
-
-#[derive(Clone, Debug)]
-pub(crate) enum Service {
-    /// Gives a `B64` of nanoseconds that never decreases.
-    Clock,
-    /// `__assertfail`: takes the generic addresses of the condition and the file (`B64`) and the line (`B32`).
-    AssertFail,
 }
 
 impl Address {

@@ -12,14 +12,16 @@
 
 mod instruction;
 mod print;
+mod service;
 mod site;
 mod space;
 mod terminator;
 mod verify;
 
 pub(crate) use instruction::{
-    Access, Address, AtomicKind, Fence, Index, Instruction, Operand, Order, Scope, Service, Shape, Special,
+    Access, Address, AtomicKind, Fence, Index, Instruction, Operand, Order, Scope, Shape, Special,
 };
+pub(crate) use service::{Service, TextureFetch, TextureQuery};
 pub(crate) use site::{Site, SiteKind, SourceLine};
 pub(crate) use space::Space;
 pub(crate) use terminator::{BARRIERS, Barrier, BarrierKind, BarrierReduction, Collective, Terminator, Trap};

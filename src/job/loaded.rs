@@ -9,12 +9,13 @@ use super::element::Kind;
 use super::expectation::Expectation;
 use super::npy;
 use super::plan::{Expected, Plan, Step, no_such_buffer};
-use crate::{Arg, Buffer, Device, Error, Kernel, Launch, Module};
+use crate::{Arg, Buffer, Device, Error, Kernel, Launch, Module, Texture};
 
 /// Launches that are ready to run, any number of times.
 pub(crate) struct Job {
     module: Module,
     buffers: BTreeMap<String, DeviceArray>,
+    textures: BTreeMap<String, Texture>,
     variables: Vec<(String, Vec<u8>)>,
     launches: Vec<(Kernel, Launch, u32)>,
     times: u32,
@@ -41,6 +42,7 @@ impl Job {
         let mut job = Self {
             module,
             buffers: BTreeMap::new(),
+            textures: BTreeMap::new(),
             variables: Vec::new(),
             launches: Vec::new(),
             times: plan.times,
@@ -51,6 +53,12 @@ impl Job {
         for (name, source) in &plan.buffers {
             let loaded = DeviceArray::load(device, name, source, repeatable);
             job.buffers.insert(name.clone(), loaded.map_err(|why| format!("buffer `{name}`: {why}"))?);
+        }
+        for (name, view) in &plan.textures {
+            let DeviceArray { array, buffer, .. } = &job.buffers[&view.buffer];
+            let made =
+                view.spec(array).and_then(|spec| device.texture(buffer, spec).map_err(|error| error.to_string()));
+            job.textures.insert(name.clone(), made.map_err(|why| format!("texture `{name}`: {why}"))?);
         }
         for (number, step) in (1..).zip(&plan.steps) {
             let in_context = |why| if plan.steps.len() > 1 { format!("launch {number}: {why}") } else { why };
@@ -78,6 +86,7 @@ impl Job {
         let empty = Launch::new(step.grid.0, step.block.0).shared(step.shared);
         let launch = step.arguments.iter().fold(empty, |launch, argument| match argument {
             Argument::Scalar(_, bytes) | Argument::Bytes(bytes) => launch.arg(Arg::bytes(bytes.as_slice())),
+            Argument::Buffer(name, _) if let Some(texture) = self.textures.get(name) => launch.arg(texture),
             Argument::Buffer(name, _) => launch.arg(&self.buffers[name].buffer),
         });
         let launch = if step.cooperative { launch.cooperative() } else { launch };

@@ -13,7 +13,8 @@ use toml::{Spanned, Value};
 use super::argument::{Argument, Extents, buffer_name};
 use super::array::{ArraySource, ArrayType};
 use super::expectation::Tolerance;
-use super::plan::{Expected, MAX_LAUNCHES, Plan, Step};
+use super::plan::{Expected, MAX_LAUNCHES, Plan, Step, no_such_buffer};
+use super::texture::TextureView;
 use crate::diag::{Diagnostic, Location, Source};
 use crate::text::versioned_toml;
 
@@ -40,6 +41,8 @@ struct File {
     buffers: BTreeMap<String, Spanned<Value>>,
     #[serde(default)]
     variables: BTreeMap<String, Spanned<Value>>,
+    #[serde(default)]
+    textures: BTreeMap<String, Spanned<TextureView>>,
     launch: Spanned<Vec<Spanned<Launch>>>,
     #[serde(default)]
     expect: BTreeMap<String, Spanned<Value>>,
@@ -123,6 +126,14 @@ impl File {
         }
         for (name, value) in &self.variables {
             plan.variables.insert(name.clone(), at(value, |value| array_source(value.clone(), folder))?);
+        }
+        for (name, view) in &self.textures {
+            let name = at(view, |view| match buffer_name(name)? {
+                name if plan.buffers.contains_key(&name) => Err(format!("`{name}` is already the name of a buffer")),
+                _ if !plan.buffers.contains_key(&view.buffer) => Err(no_such_buffer(&view.buffer, plan.buffers.keys())),
+                name => Ok(name),
+            })?;
+            plan.textures.insert(name, view.get_ref().clone());
         }
         for launch in self.launch.get_ref() {
             let step = launch.get_ref().step(folder)?;

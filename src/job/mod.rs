@@ -10,6 +10,7 @@ mod loaded;
 mod manifest;
 mod npy;
 mod plan;
+mod texture;
 
 pub(crate) use argument::{Argument, Extents};
 pub(crate) use array::ArraySource;

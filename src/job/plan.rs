@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::argument::{Argument, Extents};
 use super::array::ArraySource;
 use super::expectation::Tolerance;
+use super::texture::TextureView;
 
 /// The most launches in one pass over a plan, since each has a line in the JSON report.
 pub(super) const MAX_LAUNCHES: u64 = 1_000_000;
@@ -14,6 +15,8 @@ pub(super) const MAX_LAUNCHES: u64 = 1_000_000;
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
     pub buffers: BTreeMap<String, ArraySource>,
+    /// An argument names one of these as it names a buffer.
+    pub textures: BTreeMap<String, TextureView>,
     /// Values for the module's `__device__` and `__constant__` variables.
     pub variables: BTreeMap<String, ArraySource>,
     pub steps: Vec<Step>,
@@ -48,14 +51,15 @@ impl Plan {
     pub(crate) fn push(&mut self, mut step: Step) -> Result<(), String> {
         for argument in &mut step.arguments {
             let Argument::Buffer(name, source) = argument else { continue };
+            let is_known = self.buffers.contains_key(name) || self.textures.contains_key(name);
             match source.take() {
-                Some(_) if self.buffers.contains_key(name) => {
+                Some(_) if is_known => {
                     return Err(format!(
                         "there are two buffers named `{name}`; to pass one again, give its name alone"
                     ));
                 }
                 Some(source) => drop(self.buffers.insert(name.clone(), source)),
-                None if self.buffers.contains_key(name) => {}
+                None if is_known => {}
                 None => return Err(no_such_buffer(name, self.buffers.keys())),
             }
         }

@@ -33,6 +33,7 @@ mod special;
 mod stack;
 mod synchronisation;
 mod table;
+mod texture;
 mod tidy;
 
 use std::sync::{Arc, OnceLock};

@@ -4,8 +4,9 @@ use super::table;
 use crate::ops::Mismatch;
 
 /// Opcodes and qualifiers, and the feature that they belong to.
-const UNSUPPORTED: [(&str, &str, &str); 4] = [
+const UNSUPPORTED: [(&str, &str, &str); 5] = [
     ("suld sust sured suq", "", "surfaces"),
+    ("", "2dms a2dms", "multi-sample textures"),
     ("istypep", "", "texture references"),
     (
         "mapa getctarank clusterlaunchcontrol",

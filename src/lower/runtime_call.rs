@@ -18,6 +18,9 @@ struct Provided {
 fn provided(name: &str) -> Option<Provided> {
     let (service, arguments, result): (_, &[u32], _) = match name {
         "__assertfail" => (Service::AssertFail, &[8, 8, 4], None),
+        "vprintf" => (Service::Print, &[8, 8], Some(4)),
+        "malloc" => (Service::Allocate, &[8], Some(8)),
+        "free" => (Service::Free, &[8], None),
         _ => return None,
     };
     Some(Provided { service, arguments, result })

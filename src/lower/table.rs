@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use super::function::Lowering;
-use super::{Lowered, async_copy, atomic, control, load_store, mbarrier, moves, synchronisation};
+use super::{Lowered, async_copy, atomic, control, load_store, mbarrier, moves, synchronisation, texture};
 use crate::ir::{Order, Scope, Space};
 use crate::ops::{self, Form, Mismatch, Syntax, Unit};
 use crate::ptx::{Expr, Instruction, Problem, Span};
@@ -28,6 +28,7 @@ static ROWS: LazyLock<Vec<Row>> = LazyLock::new(|| {
         mbarrier::rows,
         synchronisation::rows,
         control::rows,
+        texture::rows,
     ];
     families.into_iter().flat_map(|rows| rows()).collect()
 });

@@ -17,6 +17,9 @@ pub enum Error {
     /// The launch breaks a limit, or its arguments do not fit the kernel.
     #[error("{0}")]
     InvalidLaunch(String),
+    /// A texture's description contradicts itself or its buffer.
+    #[error("cannot make the texture: {0}")]
+    InvalidTexture(String),
     /// The host cannot give this many bytes.
     #[error("{}", OutOfMemory(*.0))]
     OutOfMemory(u64),

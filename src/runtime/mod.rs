@@ -6,6 +6,7 @@ mod error;
 mod kernel;
 mod launch;
 mod module;
+mod texture;
 
 pub use buffer::Buffer;
 pub use device::{Device, DeviceBuilder, Engine};
@@ -13,3 +14,4 @@ pub use error::Error;
 pub use kernel::Kernel;
 pub use launch::{Arg, Launch, LaunchReport};
 pub use module::Module;
+pub use texture::Texture;

@@ -71,7 +71,11 @@ impl<'a> BlockContext<'a> {
         let found = match space {
             Space::Shared => self.shared().slice(address, bytes),
             Space::Local => self.local(intent.thread).slice(address, bytes),
-            _ => self.launch_region(space, address, intent.writes).and_then(|region| region.slice(address, bytes)),
+            _ => {
+                let on_heap = || self.grid.services.heap.near(address).filter(|_| space == Space::Global);
+                let region = self.launch_region(space, address, intent.writes).or_else(on_heap);
+                region.and_then(|region| region.slice(address, bytes))
+            }
         };
         found
             .filter(|_| address % bytes == 0)
@@ -94,6 +98,13 @@ impl<'a> BlockContext<'a> {
             Space::Local => within("thread's", program.local_bytes.into()),
             Space::Const => within("module's", program.constant_bank.end - program.constant_bank.start),
             Space::Param => within("kernel's", program.parameter_bytes.into()),
+            Space::Global if let Some(block) = self.grid.services.heap.near(address) => {
+                format!(
+                    "offset {} of a block from `malloc`, which has {} bytes",
+                    address - block.start,
+                    block.view.len()
+                )
+            }
             Space::Global | Space::Generic => match self.grid.memory.near(address) {
                 Some(allocation) => {
                     let name = allocation.name.get().map_or("a buffer".into(), |name| format!("`{name}`"));

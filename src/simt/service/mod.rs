@@ -1,9 +1,14 @@
 //! What a thread can ask of the machine beyond memory and arithmetic.
 
+mod printf;
+pub(crate) mod texture;
+
 use std::time::Instant;
 
+use self::texture::Textures;
 use super::{BlockContext, Failure, FaultKind, Intent};
 use crate::ir::{Service, SiteId, Space};
+use crate::memory::Heap;
 
 /// Longer strings are cut.
 const MAX_STRING_BYTES: u64 = 1 << 20;
@@ -12,11 +17,13 @@ const MAX_STRING_BYTES: u64 = 1 << 20;
 #[derive(Debug)]
 pub(crate) struct Services {
     epoch: Instant,
+    pub heap: Heap,
+    pub textures: Textures,
 }
 
 impl Services {
     pub(crate) fn new() -> Services {
-        Services { epoch: Instant::now() }
+        Services { epoch: Instant::now(), heap: Heap::default(), textures: Textures::default() }
     }
 }
 
@@ -30,13 +37,26 @@ pub(crate) struct Caller<'c, 'a> {
 
 /// Gives the service's results, padded with zeros.
 pub(crate) fn call(service: &Service, operands: &[u64], caller: Caller) -> Result<[u64; 4], Failure> {
-    match service {
-        Service::Clock => Ok([caller.context.grid.services.epoch.elapsed().as_nanos() as u64, 0, 0, 0]),
+    let services = caller.context.grid.services;
+    let result = match *service {
+        Service::Clock => services.epoch.elapsed().as_nanos() as u64,
         Service::AssertFail => {
             let (condition, file) = (caller.string(operands[0])?, caller.string(operands[1])?);
-            Err(caller.fail(FaultKind::Assert, format!("`{condition}` does not hold at {file}:{}", operands[2])))
+            return Err(
+                caller.fail(FaultKind::Assert, format!("`{condition}` does not hold at {file}:{}", operands[2]))
+            );
         }
-    }
+        Service::Print => printf::print(caller, operands[0], operands[1])?,
+        Service::Allocate => services.heap.allocate(operands[0]).unwrap_or(0),
+        Service::Free if operands[0] == 0 || services.heap.free(operands[0]).is_some() => 0,
+        Service::Free => {
+            let detail = format!("`free` of {:#x}, which `malloc` did not give or which is already free", operands[0]);
+            return Err(caller.fail(FaultKind::IllegalOperand, detail));
+        }
+        Service::Texture(fetch) => return texture::fetch(caller, fetch, operands),
+        Service::TextureQuery(query) => texture::query(caller, query, operands[0], operands[1] as u32)?,
+    };
+    Ok([result, 0, 0, 0])
 }
 
 impl Caller<'_, '_> {
@@ -51,10 +71,13 @@ impl Caller<'_, '_> {
         Ok(context.locate(intent, address)?.load(0, bytes).unwrap_or_default())
     }
 
-    /// The C string at a generic address.
+    /// The C string at a generic address, up to `limit` bytes of it.
+    fn bytes(self, address: u64, limit: u64) -> Result<Vec<u8>, Failure> {
+        let bytes = (0..limit).map(|offset| Ok(self.read(address.wrapping_add(offset), 1)? as u8));
+        bytes.take_while(|byte| !matches!(byte, Ok(0))).collect()
+    }
+
     fn string(self, address: u64) -> Result<String, Failure> {
-        let bytes = (0..MAX_STRING_BYTES).map(|offset| Ok(self.read(address.wrapping_add(offset), 1)? as u8));
-        let bytes: Vec<u8> = bytes.take_while(|byte| !matches!(byte, Ok(0))).collect::<Result<_, Failure>>()?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        Ok(String::from_utf8_lossy(&self.bytes(address, MAX_STRING_BYTES)?).into_owned())
     }
 }

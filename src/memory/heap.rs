@@ -1,0 +1,141 @@
+//! The heap behind a kernel's `malloc` and `free`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
+
+use parking_lot::RwLock;
+
+use super::{HostBytes, Region};
+
+/// Above the generic windows and below every buffer.
+const FIRST_ADDRESS: u64 = 3 << 47;
+/// A block's address is its offset times this, which leaves a gap after it where stray accesses fault.
+const SPREAD: u64 = 16;
+const ALIGN: u64 = 16;
+/// As in CUDA.
+const DEFAULT_BYTES: u64 = 8 << 20;
+const MAX_BYTES: u64 = 1 << 40;
+
+/// The bytes are mapped by the first `malloc` and stay so, whatever is freed while another thread still uses it.
+#[derive(Debug)]
+pub(crate) struct Heap {
+    bytes: OnceLock<HostBytes>,
+    ledger: RwLock<Ledger>,
+}
+
+#[derive(Debug, Default)]
+struct Ledger {
+    capacity: u64,
+    /// Each block's size as requested, by its offset.
+    blocks: BTreeMap<u64, u64>,
+    /// The free ranges as size and offset. Each is the whole gap between two blocks.
+    gaps: BTreeSet<(u64, u64)>,
+}
+
+fn padded(len: u64) -> Option<u64> {
+    len.max(1).checked_next_multiple_of(ALIGN)
+}
+
+impl Ledger {
+    fn new(capacity: u64) -> Ledger {
+        Ledger { capacity, blocks: BTreeMap::new(), gaps: [(capacity, 0)].into() }
+    }
+
+    fn take(&mut self, len: u64) -> Option<u64> {
+        let needed = padded(len)?;
+        let (size, offset) = *self.gaps.range((needed, 0)..).next()?;
+        self.gaps.remove(&(size, offset));
+        self.gaps.extend((size > needed).then_some((size - needed, offset + needed)));
+        self.blocks.insert(offset, len);
+        Some(offset)
+    }
+
+    fn give_back(&mut self, offset: u64) -> Option<()> {
+        let end = offset + padded(self.blocks.remove(&offset)?)?;
+        let gap_start =
+            self.blocks.range(..offset).next_back().map_or(Some(0), |(start, &len)| Some(start + padded(len)?))?;
+        let gap_end = self.blocks.range(offset..).next().map_or(self.capacity, |(&start, _)| start);
+        self.gaps.remove(&(offset - gap_start, gap_start));
+        self.gaps.remove(&(gap_end - end, end));
+        self.gaps.insert((gap_end - gap_start, gap_start));
+        Some(())
+    }
+}
+
+impl Default for Heap {
+    fn default() -> Heap {
+        Heap { bytes: OnceLock::new(), ledger: RwLock::new(Ledger::new(DEFAULT_BYTES)) }
+    }
+}
+
+impl Heap {
+    pub(crate) fn capacity(&self) -> u64 {
+        self.ledger.read().capacity
+    }
+
+    /// Says whether the size could be set, which it cannot once a kernel has used the heap.
+    pub(crate) fn set_capacity(&self, bytes: u64) -> bool {
+        let mut ledger = self.ledger.write();
+        let allowed = self.bytes.get().is_none() && bytes <= MAX_BYTES;
+        if allowed {
+            *ledger = Ledger::new(bytes);
+        }
+        allowed
+    }
+
+    /// The address of a new block, if there is room.
+    pub(crate) fn allocate(&self, len: u64) -> Option<u64> {
+        let mut ledger = self.ledger.write();
+        if self.bytes.get().is_none() {
+            self.bytes.set(HostBytes::zeroed(ledger.capacity).ok()?).ok()?;
+        }
+        Some(FIRST_ADDRESS + ledger.take(len)? * SPREAD)
+    }
+
+    /// `None` if no block starts at the address.
+    pub(crate) fn free(&self, address: u64) -> Option<()> {
+        let distance = address.checked_sub(FIRST_ADDRESS).filter(|distance| distance % SPREAD == 0)?;
+        self.ledger.write().give_back(distance / SPREAD)
+    }
+
+    /// The nearest block at or below an address in the heap.
+    pub(crate) fn near(&self, address: u64) -> Option<Region<'_>> {
+        let whole = self.bytes.get()?.view();
+        let position = Some(address.checked_sub(FIRST_ADDRESS)? / SPREAD).filter(|&position| position < whole.len())?;
+        let (&offset, &len) = self.ledger.read().blocks.range(..=position).next_back()?;
+        let view = whole.slice(offset, len).filter(|_| Some(position - offset) < padded(len))?;
+        Some(Region { start: FIRST_ADDRESS + offset * SPREAD, view })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_is_checked_to_the_byte_until_it_is_freed() {
+        let heap = Heap::default();
+        let [first, _neighbour] = [21, 16].map(|len| heap.allocate(len).unwrap());
+        let reaches = |address| heap.near(address).and_then(|block| block.slice(address, 1)).is_some();
+        assert_eq!(
+            [first - 1, first, first + 20, first + 21, first + 32].map(reaches),
+            [false, true, true, false, false]
+        );
+        assert_eq!([first + 16, first, first].map(|address| heap.free(address)), [None, Some(()), None]);
+        assert!(!reaches(first));
+    }
+
+    #[test]
+    fn freed_neighbours_join_in_any_order() {
+        let heap = Heap::default();
+        assert!(heap.set_capacity(64 * ALIGN));
+        let mut blocks: Vec<u64> = std::iter::from_fn(|| heap.allocate(ALIGN)).collect();
+        assert_eq!(blocks.len(), 64);
+        assert!(!heap.set_capacity(DEFAULT_BYTES));
+        fastrand::Rng::with_seed(1).shuffle(&mut blocks);
+        blocks.into_iter().for_each(|block| heap.free(block).unwrap());
+        assert!(heap.allocate(u64::MAX).is_none());
+        assert!(heap.allocate(64 * ALIGN).is_some());
+        assert!(heap.allocate(0).is_none());
+    }
+}
