@@ -34,6 +34,9 @@ pub(super) struct Inspect {
     /// Prints the PTX that is loaded, whose lines messages refer to
     #[arg(long, group = "form", conflicts_with = "kernel")]
     ptx: bool,
+    /// Prints the kernels as warpline lowers them; the form may change between versions
+    #[arg(long, group = "form")]
+    ir: bool,
     #[command(flatten)]
     compile: CompileOptions,
 }
@@ -83,6 +86,9 @@ impl Inspect {
             Some(name) => vec![module.kernel(name)?],
             None => module.kernels().collect(),
         };
+        if self.ir {
+            return kernels.iter().try_for_each(|kernel| terminal::print(format_args!("{}\n", kernel.program()?)));
+        }
 
         let mut listing = Listing { version: JSON_VERSION, kernels: Vec::new() };
         let mut diagnostics = Vec::new();

@@ -82,6 +82,8 @@ fn inspect_lists_every_kernel_and_names_what_cannot_run() {
         "u32",
         "nothing (_Z7nothingPf; at most 96 threads a block)",
     ]);
+    assert_eq!(folder.run("inspect kernels.ptx --ptx").status(0).stdout, KERNELS);
+    assert!(!folder.run("inspect kernels.ptx --kernel add --ir").status(0).says(&["add"]).stdout.contains("visit"));
     folder.write("odd.ptx", KERNELS.replace("mul.wide.u32", "frobnicate.u32").replace("@%p1 trap", "twiddle"));
     folder.run("inspect odd.ptx").status(2).says(&["visit", "frobnicate", "odd.ptx:20", "twiddle", "odd.ptx:60"]);
     assert_eq!(folder.run("inspect odd.ptx --json").status(2).json()["kernels"][0]["problems"][0]["line"], 20);

@@ -14,7 +14,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("lower", "diag ops ir ptx"),
     ("analysis", "ops ir"),
     ("memory", ""),
-    ("simt", "diag ops ir memory"),
+    ("simt", "diag ops ir analysis memory"),
     ("engine", "ops ir analysis memory simt"),
     ("runtime", "diag arch ops ir lower analysis memory simt engine"),
     ("profile", "diag arch ops ir analysis simt"),

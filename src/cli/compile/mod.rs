@@ -87,13 +87,16 @@ fn search(list: &str, subfolders: &[&str]) -> impl Iterator<Item = PathBuf> {
     listed.into_iter().chain(toolkits().into_iter().flat_map(|root| subfolders.iter().map(move |name| root.join(name))))
 }
 
+fn children(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
 /// Where a CUDA toolkit may be: the one that the environment names, or else those of pip, conda and NVIDIA's installer.
 fn toolkits() -> Vec<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value: &OsString| !value.is_empty()).map(PathBuf::from);
     if let Some(named) = variable("CUDA_HOME").or_else(|| variable("CUDA_PATH")) {
         return vec![named];
     }
-    let children = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let on_path = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>();
     let prefixes = on_path.iter().filter(|bin| bin.is_absolute()).filter_map(|bin| Some(bin.parent()?.to_owned()));
     let prefixes =

@@ -6,7 +6,7 @@ use std::ptr;
 
 use libloading::{Library, Symbol};
 
-use super::{Compiled, toolkits};
+use super::{Compiled, children, toolkits};
 use crate::text::decode;
 
 const FILE_NAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
@@ -19,14 +19,22 @@ type DestroyProgram = unsafe extern "C" fn(*mut Program) -> c_int;
 type GetSize = unsafe extern "C" fn(Program, *mut usize) -> c_int;
 type GetText = unsafe extern "C" fn(Program, *mut c_char) -> c_int;
 
-pub(super) struct Nvrtc(Library);
+pub(super) struct Nvrtc {
+    library: Library,
+    /// NVRTC opens this by its bare name, which in a Python environment works only if it is loaded already.
+    _builtins: Vec<Library>,
+}
 
 impl Nvrtc {
     /// Looks in `folders`, then where the system keeps its libraries.
     pub(super) fn load(folders: impl Iterator<Item = PathBuf>) -> Option<Self> {
-        let mut paths = folders.chain([PathBuf::new()]).flat_map(|folder| FILE_NAMES.map(|name| folder.join(name)));
-        // SAFETY: a library of this name is NVIDIA's, whose initialisers ask nothing of the program that loads it.
-        paths.find_map(|path| unsafe { Library::new(path) }.ok()).map(Self)
+        // SAFETY: libraries of these names are NVIDIA's, whose initialisers ask nothing of the program that loads them.
+        let open = |path: PathBuf| unsafe { Library::new(path) }.ok();
+        let is_builtins = |path: &PathBuf| path.to_string_lossy().contains("/libnvrtc-builtins.so.");
+        folders.chain([PathBuf::new()]).find_map(|folder| {
+            let library = FILE_NAMES.iter().find_map(|name| open(folder.join(name)))?;
+            Some(Self { library, _builtins: children(folder).filter(is_builtins).filter_map(open).collect() })
+        })
     }
 
     pub(super) fn compile(&self, path: &Path, source: &str, mut flags: Vec<String>) -> Result<Compiled, String> {
@@ -64,7 +72,7 @@ impl Nvrtc {
     /// `T` must be the function's type.
     unsafe fn function<T>(&self, name: &str) -> Result<Symbol<'_, T>, String> {
         // SAFETY: passed on to the caller.
-        unsafe { self.0.get(name) }.map_err(|_| format!("the NVRTC library has no `{name}`"))
+        unsafe { self.library.get(name) }.map_err(|_| format!("the NVRTC library has no `{name}`"))
     }
 
     /// # Safety
