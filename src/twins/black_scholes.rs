@@ -5,7 +5,7 @@ use std::ops::{Add, Div, Mul, Sub};
 use rayon::prelude::*;
 
 use super::Twin;
-use super::vector::{F32s, LANES, load, mul_add, store};
+use super::vector::{F32s, I32s, LANES, load, mul_add, store};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Market {
@@ -97,7 +97,19 @@ impl Real for f32 {
 }
 
 impl Real for F32s {
-    inherent!(abs, sqrt, exp, ln);
+    inherent!(abs, sqrt, ln);
+
+    /// The formula's exponents are never positive, so this can leave out the cases that make `wide`'s own slow.
+    #[inline(always)]
+    fn exp(self) -> Self {
+        let exponent = self.fast_max(Self::splat(-80.0));
+        let twos = (exponent * Self::LOG2_E).round_ties_even();
+        let rest = twos.mul_neg_add(Self::LN_2, exponent);
+        let series = [120.0, 24.0, 6.0, 2.0, 1.0, 1.0]
+            .into_iter()
+            .fold(Self::splat(1.0 / 720.0), |sum, factorial| sum.mul_add(rest, Self::splat(1.0 / factorial)));
+        bytemuck::cast(bytemuck::cast::<_, I32s>(series) + (twos.fast_round_int() << 23))
+    }
 
     fn mul_add(self, factor: Self, term: Self) -> Self {
         Self::mul_add(self, factor, term)

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::Twin;
-use super::vector::{F32s, LANES, load, mul_add};
+use super::vector::{F32s, LANES, mul_add};
 
 pub(crate) fn run(twin: Twin, n: usize, alpha: f32, before: &[f32], after: &mut [f32]) {
     let Some(inner @ 1..) = n.checked_sub(2) else { return };
@@ -26,9 +26,9 @@ fn scalar(alpha: f32, [centre, left, right, up, down]: [&[f32]; 5], after: &mut 
 
 fn wide(alpha: f32, cells: [&[f32]; 5], after: &mut [f32]) {
     let (vectors, rest) = after.as_chunks_mut::<LANES>();
-    for (index, after) in vectors.iter_mut().enumerate() {
-        let at = |cell: usize| load(&cells[cell][index * LANES..]);
-        let (centre, around) = (at(0), at(1) + at(2) + at(3) + at(4));
+    let whole = |cell: usize| cells[cell].as_chunks::<LANES>().0.iter().map(|&vector| F32s::from(vector));
+    let around = whole(1).zip(whole(2)).zip(whole(3)).zip(whole(4)).map(|(((a, b), c), d)| a + b + c + d);
+    for ((after, centre), around) in vectors.iter_mut().zip(whole(0)).zip(around) {
         *after = F32s::splat(alpha).mul_add(F32s::splat(-4.0).mul_add(centre, around), centre).to_array();
     }
     scalar(alpha, cells.map(|cells| &cells[vectors.len() * LANES..]), rest);
