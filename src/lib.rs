@@ -31,6 +31,7 @@
 mod analysis;
 mod arch;
 mod cli;
+mod compare;
 mod diag;
 mod engine;
 mod ir;

@@ -1,5 +1,6 @@
 //! The commands. Each has a file; those that launch kernels share a [`session::Session`].
 
+mod compare;
 mod compile;
 mod failure;
 mod files;
@@ -41,6 +42,7 @@ struct Arguments {
 #[allow(clippy::large_enum_variant, reason = "there is one value, made once")]
 enum Command {
     Run(run::Run),
+    Compare(compare::Compare),
     Inspect(inspect::Inspect),
     List(list::List),
     /// Prints a script that completes warpline's commands in a shell
@@ -55,6 +57,7 @@ enum Command {
 pub fn command_line() -> ExitCode {
     let done = match Arguments::parse().command {
         Command::Run(command) => command.execute(),
+        Command::Compare(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
         Command::List(command) => command.execute(),
         Command::Completions { shell } => completions(shell),

@@ -1,5 +1,7 @@
 //! Text, JSON and HTML, made from plain data.
 
+pub(crate) mod compare;
+pub(crate) mod html;
 pub(crate) mod run;
 pub(crate) mod text;
 

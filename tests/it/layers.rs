@@ -21,10 +21,11 @@ const LAYERS: &[(&str, &str)] = &[
     ("check", "diag arch ops ir analysis memory simt"),
     ("twins", ""),
     ("workloads", "text runtime twins"),
+    ("compare", "ops ir simt runtime twins workloads"),
     ("job", "text diag runtime"),
-    ("report", "diag arch profile check"),
+    ("report", "diag arch profile check workloads compare"),
     ("cuda", "text diag arch runtime profile check report"),
-    ("cli", "text diag arch runtime profile check twins workloads job report cuda"),
+    ("cli", "text diag arch runtime profile check twins workloads compare job report cuda"),
 ];
 
 const ENGINES: [&str; 3] = ["reference", "simd", "jit"];

@@ -1,9 +1,11 @@
 //! The integration tests, as one binary, since each further one would cost a link.
 
 mod command_line;
+mod compare;
 mod cuda_source;
 mod faults;
 mod layers;
 mod manifests;
 mod support;
 mod untidy_files;
+mod workloads;

@@ -1,0 +1,169 @@
+//! The report of `compare`. The terminal and the page show the same tables and sentences.
+
+mod page;
+
+use std::fmt;
+
+pub(crate) use page::page;
+
+use super::text::{count, duration, magnitude, table};
+use crate::compare::data::{Comparison, Host, Sweep, TWINS};
+use crate::workloads::Twin;
+
+/// The first column holds words, and the others figures.
+struct Table {
+    header: Vec<String>,
+    rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    fn render<T>(self, with: impl FnOnce(&[&str], usize, Vec<Vec<String>>) -> T) -> T {
+        with(&self.header.iter().map(String::as_str).collect::<Vec<_>>(), 1, self.rows)
+    }
+}
+
+fn ratio(ratio: f64) -> String {
+    format!("{ratio:.decimals$}×", decimals = usize::from(ratio < 99.95) + usize::from(ratio < 9.995))
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
+
+/// Each side's time, what `wide` gains over scalar code, and each engine's time over the native one.
+fn time_cells(sides: impl Iterator<Item = (f64, f64)>) -> Vec<String> {
+    let (seconds, over_native): (Vec<_>, Vec<_>) = sides.unzip();
+    let ratios = [seconds[0] / seconds[1]].into_iter().chain(over_native.into_iter().skip(TWINS));
+    seconds.into_iter().map(duration).chain(ratios.map(ratio)).collect()
+}
+
+fn workload_table(comparison: &Comparison) -> Option<Table> {
+    let mean = comparison.geometric_mean.as_ref()?;
+    let mut header = vec!["workload".to_owned(), "size".to_owned()];
+    header.extend(mean.sides.iter().map(|side| side.name.clone()));
+    header.push("scalar/wide".to_owned());
+    header.extend(comparison.engines.iter().map(|engine| format!("{engine}/native")));
+    header.extend([format!("{} throughput", comparison.engines.last()?), "warp eff.".to_owned(), "spread".to_owned()]);
+
+    let mut rows = Vec::new();
+    for row in &comparison.workloads {
+        let mark = if row.native_twin == Twin::Scalar { " *" } else { "" };
+        let times = time_cells(row.timings.sides.iter().map(|side| (side.seconds, side.over_native)));
+        let throughput = format!("{} {}/s", magnitude(row.timings.emulated().throughput), row.unit);
+        let figures = vec![throughput, percent(row.warp_efficiency), percent(row.timings.spread())];
+        rows.push([vec![format!("{}{mark}", row.name), count(row.size)], times, figures].concat());
+    }
+    let times = time_cells(mean.sides.iter().map(|side| (side.seconds, side.over_native)));
+    let figures = vec![String::new(), percent(mean.warp_efficiency), String::new()];
+    rows.push([vec!["geometric mean".to_owned(), String::new()], times, figures].concat());
+    Some(Table { header, rows })
+}
+
+/// Throughputs, each with its ratio to that of the sweep's first point.
+fn sweep_table(sweep: &Sweep) -> Table {
+    let first = &sweep.points[0].timings.sides;
+    let header = [sweep.axis.to_owned()].into_iter().chain(first.iter().map(|side| side.name.clone())).collect();
+    let rows = sweep.points.iter().map(|point| {
+        let cells = point.timings.sides.iter().zip(first).map(|(side, first)| {
+            format!("{} ({})", magnitude(side.throughput), ratio(side.throughput / first.throughput))
+        });
+        [point.label.clone()].into_iter().chain(cells).collect()
+    });
+    Table { header, rows: rows.collect() }
+}
+
+fn setting(Comparison { host, engines, .. }: &Comparison) -> String {
+    let Host { cpu, threads, instructions, vector_bits, .. } = host;
+    let plural = |count: usize| if count == 1 { "" } else { "s" };
+    format!(
+        "{cpu}, {threads} thread{}; built for {instructions} ({vector_bits}-bit vectors); engine{}: {}",
+        plural(*threads),
+        plural(engines.len()),
+        engines.join(", ")
+    )
+}
+
+/// What a build that leaves the CPU's best instructions unused should tell its user.
+pub(crate) fn build_advice(host: &Host) -> Option<String> {
+    Some(format!(
+        "this CPU has {}, but this build uses only {}, which slows the twins and the simd engine. \
+         Reinstall with: RUSTFLAGS=\"-C target-cpu=native\" cargo install --locked --force --path .",
+        host.unused_instructions?, host.instructions
+    ))
+}
+
+fn notes(comparison: &Comparison) -> impl Iterator<Item = &'static str> {
+    let scalar_wins = comparison.workloads.iter().any(|row| row.native_twin == Twin::Scalar);
+    [
+        "scalar and wide are native Rust, and native is the faster of the two. Every side's result was checked.",
+        "Times are the best of interleaved rounds; spread is the most that a side's median lies above its best.",
+    ]
+    .into_iter()
+    .chain(scalar_wins.then_some("* Scalar code, as the Rust compiler optimised it, was the native best."))
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", setting(self))?;
+        if let Some(workloads) = workload_table(self) {
+            writeln!(f, "\n{}", workloads.render(table))?;
+            notes(self).try_for_each(|note| writeln!(f, "{note}"))?;
+        }
+        for sweep in &self.sweeps {
+            let table = sweep_table(sweep).render(table);
+            write!(f, "\nThe {} sweep, in {} a second (and against the first row):\n{table}", sweep.name, sweep.unit)?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compare::data::{Point, Row, Timings};
+    use crate::workloads::{MANDELBROT, SAXPY};
+
+    fn timings(milliseconds: [f64; 3]) -> Timings {
+        let rounds = |best: f64| [2.0, 1.0, 1.1].map(|factor| factor * best / 1e3).to_vec();
+        Timings::new(
+            1e6,
+            ["scalar", "wide", "simd"].map(str::to_owned).into_iter().zip(milliseconds.map(rounds)).collect(),
+        )
+    }
+
+    fn comparison() -> Comparison {
+        let cpu = "A <CPU>".to_owned();
+        let host = Host { cpu, threads: 1, instructions: "SSE2", vector_bits: 128, unused_instructions: Some("AVX2") };
+        let rows = vec![
+            Row::new(&SAXPY, 1000, timings([1.0, 2.0, 2.0]), 1.0),
+            Row::new(&MANDELBROT, 64, timings([16.0, 2.0, 16.0]), 0.25),
+        ];
+        let point = |label: &str, simd| Point { label: label.to_owned(), timings: timings([1.0, 1.0, simd]) };
+        let points = vec![point("1", 1.0), point("4", 4.0)];
+        let sweep = Sweep { name: "paths", description: "", axis: "ways", unit: "threads", points };
+        Comparison::new(host, vec!["simd".to_owned()], rows, vec![sweep])
+    }
+
+    #[test]
+    fn ratios_are_against_the_faster_twin() {
+        let text = comparison().to_string();
+        let lines: Vec<_> = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+        for want in [
+            "A <CPU>, 1 thread; built for SSE2 (128-bit vectors); engine: simd",
+            "workload size scalar wide simd scalar/wide simd/native simd throughput warp eff. spread",
+            "saxpy * 1,000 1.00 ms 2.00 ms 2.00 ms 0.50× 2.00× 500 M elements/s 100% 10%",
+            "mandelbrot 64 16.0 ms 2.00 ms 16.0 ms 8.00× 8.00× 62.5 M iterations/s 25% 10%",
+            "geometric mean 4.00 ms 2.00 ms 5.66 ms 2.00× 4.00× 50%",
+            "4 1.00 G (1.00×) 1.00 G (1.00×) 250 M (0.25×)",
+        ] {
+            assert!(lines.iter().any(|line| line == want), "no line `{want}` in\n{text}");
+        }
+    }
+
+    #[test]
+    fn the_page_stands_alone_and_warns_of_a_slow_build() {
+        let page = page(&comparison());
+        assert!(page.contains("A &lt;CPU&gt;") && page.contains("target-cpu=native") && page.contains("<polyline"));
+        assert!(["<script", "<link", "src=", "url(", "NaN"].iter().all(|outside| !page.contains(outside)));
+    }
+}
