@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use super::module::demangle;
 use super::{Device, Engine, Error, Launch, LaunchReport, Module};
-use crate::analysis::ControlFlow;
+use crate::analysis::{ControlFlow, simplify};
 use crate::arch::BlockResources;
 use crate::engine::reference::Reference;
+use crate::engine::simd::Simd;
 use crate::ir::Program;
 use crate::lower::{Entry, Parameter};
 use crate::memory::HostBytes;
@@ -24,11 +25,21 @@ pub struct Kernel {
 pub(super) struct Prepared {
     program: Arc<Program>,
     control: ControlFlow,
+    simd: OnceLock<Simd>,
     /// Time spent preparing that no report has shown yet.
     unreported_nanoseconds: AtomicU64,
 }
 
 impl Prepared {
+    fn simd(&self) -> &Simd {
+        self.simd.get_or_init(|| {
+            let started = Instant::now();
+            let simd = Simd::new(simplify(&self.program, &self.control.nesting));
+            self.charge(started.elapsed());
+            simd
+        })
+    }
+
     fn charge(&self, time: Duration) {
         self.unreported_nanoseconds.fetch_add(time.as_nanos() as u64, Relaxed);
     }
@@ -91,6 +102,15 @@ impl Kernel {
         let address = workspace.as_ref().map_or(0, |workspace| workspace.address());
         environment[1..3].copy_from_slice(&[(address >> 32) as u32, address as u32]);
 
+        let engine = match launch.engine.unwrap_or(device.engine) {
+            Engine::Reference => Engine::Reference,
+            Engine::Jit => return Err(Error::Unavailable("this build has no `jit` engine".into())),
+            _ => {
+                prepared.simd();
+                Engine::Simd
+            }
+        };
+
         let _no_host_access = device.host_access.write();
         let memory = device.memory.map();
         let grid = Grid {
@@ -108,8 +128,10 @@ impl Kernel {
             started: Instant::now(),
             timeout: device.timeout,
         };
-        let engine = Engine::Reference;
-        run_grid(&Reference(prepared.program.clone()), &grid, observer, &device.pool)?;
+        match engine {
+            Engine::Reference => run_grid(&Reference(prepared.program.clone()), &grid, observer, &device.pool)?,
+            _ => run_grid(prepared.simd(), &grid, observer, &device.pool)?,
+        }
         Ok(LaunchReport {
             kernel: program.name.clone(),
             engine,
@@ -139,7 +161,12 @@ impl Kernel {
         let prepared = module.prepared[self.index].get_or_init(|| {
             let started = Instant::now();
             let program = Arc::new(module.lowered.lower(self.index, &module.placement)?);
-            let prepared = Prepared { control: ControlFlow::of(&program), program, unreported_nanoseconds: 0.into() };
+            let prepared = Prepared {
+                control: ControlFlow::of(&program),
+                program,
+                simd: OnceLock::new(),
+                unreported_nanoseconds: 0.into(),
+            };
             let is_first = module.prepared.iter().all(|other| other.get().is_none());
             prepared.charge(started.elapsed() + if is_first { module.load_time } else { Duration::ZERO });
             Ok(prepared)

@@ -46,6 +46,14 @@ impl<'a> BlockContext<'a> {
         self.local.as_ref().and_then(|arena| arena.view().slice(start, bytes)).unwrap_or(View::EMPTY)
     }
 
+    /// The local memory of all threads from this one on, and the distance from each to the next.
+    #[inline(always)]
+    pub(crate) fn local_from(&self, thread: usize) -> (View<'_>, u32) {
+        let (all, stride) = (self.local.as_ref().map_or(View::EMPTY, HostBytes::view), local_stride(self.grid));
+        let start = thread as u64 * stride;
+        (all.slice(start, all.len().saturating_sub(start)).unwrap_or(View::EMPTY), stride as u32)
+    }
+
     /// The region of `space` around `address` that stays the same for all threads of the launch, if there is one.
     pub(crate) fn launch_region(&self, space: Space, address: u64, writes: bool) -> Option<Region<'a>> {
         let grid = self.grid;

@@ -23,9 +23,16 @@ impl Mask {
         Mask::from_words(std::array::from_fn(lanes_of))
     }
 
+    #[inline(always)]
+    pub(crate) fn all_if(condition: bool) -> Mask {
+        Mask::in_each_warp(u32::from(condition).wrapping_neg())
+    }
+
     /// Some lanes of one warp.
+    #[inline(always)]
     pub(crate) fn in_warp(warp: usize, lanes: u32) -> Mask {
-        Mask::in_each_warp(lanes) & Mask::whole_warps(1 << warp)
+        let positions = u32x8::from_array([0, 1, 2, 3, 4, 5, 6, 7]);
+        Mask::in_each_warp(lanes) & Mask(positions.simd_eq(u32x8::splat(warp as u32)))
     }
 
     #[inline(always)]

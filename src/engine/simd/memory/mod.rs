@@ -1,0 +1,72 @@
+//! Loads, stores and atomics, each by the cheapest of three routes.
+//!
+//! 1. Affine addresses: one bounds check for the gang, then vector accesses row by row.
+//! 2. Many active lanes: one vector check for the warp, and vector accesses where the addresses turn out regular.
+//! 3. Few active lanes, or one that fails a check: lane by lane. Only the shared definition reports a fault.
+
+mod address;
+mod atomic;
+mod load;
+mod store;
+
+use bytemuck::Pod;
+
+pub(super) use address::AddressSlots;
+
+use super::registers::Stored;
+use super::step::Handler;
+use super::vectors::{Warp, Warp32, Warp64};
+use crate::ir::{Shape, Space};
+
+/// A type in memory, and how it stands in a register.
+trait Element: Pod {
+    type Warp: Stored;
+    const BYTES: u32 = size_of::<Self>() as u32;
+
+    fn into_word(self) -> Word<Self>;
+    fn from_word(word: Word<Self>) -> Self;
+}
+
+type Word<E> = <<E as Element>::Warp as Warp>::Word;
+
+macro_rules! elements {
+    ($($element:ty: $warp:ty),*) => {$(
+        impl Element for $element {
+            type Warp = $warp;
+
+            #[inline(always)]
+            fn into_word(self) -> Word<Self> {
+                self as _
+            }
+
+            #[inline(always)]
+            fn from_word(word: Word<Self>) -> Self {
+                word as _
+            }
+        }
+    )*};
+}
+
+elements!(u8: Warp32, i8: Warp32, u16: Warp32, i16: Warp32, u32: Warp32, u64: Warp64);
+
+pub(super) fn handler(shape: &Shape) -> Option<Handler> {
+    let access = shape.access()?;
+    // Other host threads may watch a strong access, so it needs the host's atomics.
+    let is_plain = !access.order.is_strong() || matches!(access.space, Space::Shared | Space::Local);
+    Some(match (shape, access.element_bytes) {
+        (Shape::Atomic { .. }, 4) if access.elements == 1 => atomic::atomic::<u32>,
+        (Shape::Atomic { .. }, 8) if access.elements == 1 => atomic::atomic::<u64>,
+        _ if !is_plain => return None,
+        (Shape::Load { signed: true, .. }, 1) => load::load::<i8>,
+        (Shape::Load { signed: true, .. }, 2) => load::load::<i16>,
+        (Shape::Load { .. }, 1) => load::load::<u8>,
+        (Shape::Load { .. }, 2) => load::load::<u16>,
+        (Shape::Load { .. }, 4) => load::load::<u32>,
+        (Shape::Load { .. }, 8) => load::load::<u64>,
+        (Shape::Store { .. }, 1) => store::store::<u8>,
+        (Shape::Store { .. }, 2) => store::store::<u16>,
+        (Shape::Store { .. }, 4) => store::store::<u32>,
+        (Shape::Store { .. }, 8) => store::store::<u64>,
+        _ => return None,
+    })
+}

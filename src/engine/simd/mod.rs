@@ -1,0 +1,232 @@
+//! The tuned interpreter. One dispatch runs an instruction for a gang of up to eight warps, on `wide` vectors.
+
+mod affine;
+mod arithmetic;
+mod collective;
+mod compare;
+mod decode;
+mod fallback;
+mod geometry;
+mod memory;
+mod registers;
+mod step;
+mod vectors;
+
+use std::cell::Cell;
+
+use affine::Affine;
+use decode::{DecodedBlock, Layout};
+use geometry::Geometry;
+use registers::{RegisterFile, Slot, SlotSet, words_of};
+use step::Step;
+use vectors::{Warp, Warp32, Warp64};
+
+use crate::ir::{BlockId, Collective, Operand, Program, Reg, Shape, Special};
+use crate::memory::Region;
+use crate::ops::{Class, WARP_SIZE, WarpWords};
+use crate::simt::{BlockContext, Engine, Failure, Flow, GANG_WARPS, Gang, Grid, Lanes, Mask, Registers, Watcher};
+
+pub(crate) struct Simd {
+    program: Program,
+    layout: Layout,
+    steps: Vec<Step>,
+    blocks: Vec<DecodedBlock>,
+    /// The inputs that change from block to block.
+    block_inputs: Vec<(Operand, Slot)>,
+    /// The registers that may be read before they are written.
+    zeroed: Vec<Reg>,
+    accesses: u32,
+}
+
+pub(crate) struct SimdGang<'a> {
+    registers: RegisterFile,
+    engine: &'a Simd,
+    grid: &'a Grid<'a>,
+    linear_block: u64,
+    /// For each access in the program, the region that it reached last.
+    regions: Box<[Cell<Region<'a>>]>,
+}
+
+impl Engine for Simd {
+    const WARPS: usize = GANG_WARPS;
+    type Gang<'a> = SimdGang<'a>;
+
+    fn program(&self) -> &Program {
+        &self.program
+    }
+
+    fn gang<'a>(&'a self, grid: &'a Grid<'a>, first_warp: usize) -> SimdGang<'a> {
+        let registers = RegisterFile::new(self.layout.counts, Geometry::new(&grid.shape, first_warp));
+        let regions = vec![Cell::new(Region::EMPTY); self.accesses as usize].into();
+        let gang = SimdGang { registers, engine: self, grid, linear_block: 0, regions };
+        self.layout.inputs().for_each(|(operand, slot)| gang.load_input(operand, slot));
+        gang
+    }
+}
+
+impl SimdGang<'_> {
+    fn load_input(&self, operand: Operand, slot: Slot) {
+        let (registers, geometry) = (&self.registers, &self.registers.geometry);
+        let value_at = |thread: usize| self.grid.value_of(operand, self.linear_block, geometry.first_thread + thread);
+        let along = |axis: usize| {
+            let mut strides = [0; 3];
+            strides[axis] = i32::from(geometry.extents[axis] > 0);
+            registers.set_affine(slot, Affine { base: geometry.origin[axis].into(), strides });
+        };
+        let rows_are_warps = self.grid.shape.block[0] == WARP_SIZE as u32;
+        match operand {
+            Operand::Special(Special::Thread(axis)) => along(axis.into()),
+            Operand::Special(Special::Lane) if rows_are_warps => along(0),
+            Operand::Special(Special::Lane | Special::Warp) => {
+                registers.write(slot, |warp| Warp32::from_fn(|lane| value_at(warp * WARP_SIZE + lane)));
+            }
+            _ => self.set_all(self.engine.program.class_of(operand), slot, value_at(0)),
+        }
+    }
+
+    #[inline]
+    fn set_all(&self, class: Class, slot: Slot, value: u64) {
+        match class {
+            Class::Pred => self.registers.set_predicate(slot, Mask::ALL, Mask::all_if(value != 0)),
+            _ => self.registers.set_affine(slot, Affine::uniform(value)),
+        }
+    }
+
+    /// The class and the slot of a register.
+    #[inline]
+    fn place(&self, reg: Reg) -> (Class, Slot) {
+        (self.engine.program.registers[reg.index()], self.engine.layout.slot(Operand::Reg(reg)))
+    }
+
+    fn report(&self, step: &Step, watcher: &mut impl Watcher) {
+        let lanes = Lanes { first_warp: self.registers.geometry.first_thread / WARP_SIZE, mask: self.registers.active };
+        match step.instruction.shape {
+            Shape::Compute { .. } => {}
+            Shape::Fence(_) | Shape::Service { .. } => watcher.effect(&step.instruction, lanes),
+            _ => self.with_addresses(step, |addresses| watcher.access(&step.instruction, lanes, addresses)),
+        }
+    }
+}
+
+/// The register file is all cells, so a shared reference can write too.
+impl Registers for &SimdGang<'_> {
+    #[inline]
+    fn read(&self, operand: Operand, thread: usize) -> u64 {
+        match operand.reg().map(|reg| self.place(reg)) {
+            Some((Class::Pred, slot)) => {
+                (self.registers.predicate(slot).warp(thread / WARP_SIZE) >> (thread % WARP_SIZE) & 1).into()
+            }
+            Some((_, slot)) => self.registers.lane(slot, thread),
+            None => self.grid.value_of(operand, self.linear_block, self.registers.geometry.first_thread + thread),
+        }
+    }
+
+    fn write(&mut self, reg: Reg, thread: usize, value: u64) {
+        let (registers, warp, lane) = (&self.registers, thread / WARP_SIZE, thread % WARP_SIZE);
+        match self.place(reg) {
+            (Class::Pred, slot) => {
+                registers.set_predicate(slot, Mask::in_warp(warp, 1 << lane), Mask::all_if(value != 0))
+            }
+            (Class::B32, slot) => words_of(&registers.modify::<Warp32>(slot)[warp])[lane].set(value as u32),
+            (Class::B64, slot) => words_of(&registers.modify::<Warp64>(slot)[warp])[lane].set(value),
+        }
+    }
+}
+
+impl Registers for SimdGang<'_> {
+    #[inline]
+    fn read(&self, operand: Operand, thread: usize) -> u64 {
+        <&Self>::read(&self, operand, thread)
+    }
+
+    fn write(&mut self, reg: Reg, thread: usize, value: u64) {
+        <&Self>::write(&mut &*self, reg, thread, value);
+    }
+}
+
+impl<'a> Gang<'a> for SimdGang<'a> {
+    #[inline]
+    fn start_block(&mut self, context: &BlockContext<'a>) {
+        self.linear_block = context.linear_index;
+        for &(operand, slot) in &self.engine.block_inputs {
+            let value = match operand {
+                Operand::Special(Special::Block(axis)) => context.index[usize::from(axis)].into(),
+                _ => self.grid.value_of(operand, self.linear_block, 0),
+            };
+            self.set_all(Class::B32, slot, value);
+        }
+        for &reg in &self.engine.zeroed {
+            let (class, slot) = self.place(reg);
+            self.set_all(class, slot, 0);
+        }
+    }
+
+    #[inline]
+    fn activate(&mut self, lanes: Mask, flow: &Flow) {
+        let mut protected = SlotSet::default();
+        flow.for_each_parked(|block, at_end| {
+            protected.insert_all(self.engine.blocks[block.index()].live[usize::from(at_end)])
+        });
+        (self.registers.active, self.registers.warps, self.registers.protected) = (lanes, lanes.warps(), protected);
+    }
+
+    #[inline(always)]
+    fn execute<W: Watcher>(
+        &mut self,
+        block: BlockId,
+        context: &BlockContext<'a>,
+        watcher: &mut W,
+    ) -> Result<(), Failure> {
+        for step in &self.engine.steps[self.engine.blocks[block.index()].steps.clone()] {
+            if W::WATCHES {
+                self.report(step, watcher);
+            }
+            (step.handler)(self, step, context)?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn condition(&self, block: BlockId) -> Mask {
+        self.registers.predicate(self.engine.blocks[block.index()].condition)
+    }
+
+    #[inline]
+    fn uniform(&self, operand: Operand) -> Option<u64> {
+        match operand {
+            Operand::Constant(_, bits) => Some(bits),
+            _ if self.engine.program.class_of(operand) == Class::Pred => None,
+            _ => {
+                self.registers.affine(self.engine.layout.slot(operand)).filter(Affine::is_uniform).map(|form| form.base)
+            }
+        }
+    }
+
+    #[inline]
+    fn read_warp(&self, operand: Operand, warp: usize) -> WarpWords {
+        if let Some(value) = self.uniform(operand) {
+            return [value as u32; WARP_SIZE];
+        }
+        let slot = self.engine.layout.slot(operand);
+        match self.engine.program.class_of(operand) {
+            Class::Pred => Warp32::splat(1).where_set(self.registers.predicate(slot).warp(warp), Warp32::splat(0)),
+            _ => self.registers.source::<Warp32>(slot).warp(warp),
+        }
+        .words()
+    }
+
+    #[inline]
+    fn write_warp(&mut self, reg: Reg, warp: usize, lanes: u32, words: &WarpWords) {
+        let (value, (class, slot)) = (Warp32::from_words(*words), self.place(reg));
+        if class == Class::Pred {
+            let zeros = vectors::lanes_where(|part| value.0[part].simd_eq(wide::u32x16::ZERO));
+            return self.registers.set_predicate(slot, Mask::in_warp(warp, lanes), Mask::in_each_warp(!zeros));
+        }
+        let row = &self.registers.modify::<Warp32>(slot)[warp];
+        row.set(if lanes == u32::MAX { value } else { value.where_set(lanes, row.get()) });
+    }
+
+    fn try_collective(&mut self, collective: &Collective) -> bool {
+        self.tuned_collective(collective).is_some()
+    }
+}
