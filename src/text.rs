@@ -1,7 +1,15 @@
 //! What the text formats have in common: their encoding, and the version of those written in TOML.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, Error as _};
+use serde::de::DeserializeOwned;
+
+use crate::diag::{Diagnostic, Location, Source};
+
+/// A message about some bytes of a text.
+pub(crate) type Flaw = (Range<usize>, String);
 
 /// The text of a file: UTF-8, or what its byte order mark says. Invalid bytes become U+FFFD, which a comment may hold.
 pub(crate) fn decode(bytes: &[u8]) -> String {
@@ -9,18 +17,27 @@ pub(crate) fn decode(bytes: &[u8]) -> String {
 }
 
 /// Reads a TOML document whose `version` key must be `supported`.
-pub(crate) fn versioned_toml<T: DeserializeOwned>(text: &str, supported: u32) -> Result<T, toml::de::Error> {
+pub(crate) fn versioned_toml<T: DeserializeOwned>(text: &str, supported: u32) -> Result<T, Flaw> {
     #[derive(Deserialize)]
     struct Header {
-        version: Option<u32>,
+        version: Option<toml::Spanned<u32>>,
     }
 
+    let flaw = |error: toml::de::Error| (error.span().unwrap_or_default(), error.message().to_owned());
     // The version comes first, so that a newer file is not blamed for its new keys.
-    match toml::from_str::<Header>(text)?.version {
-        Some(version) if version == supported => toml::from_str(text),
-        Some(version) => Err(toml::de::Error::custom(format!(
-            "the file has version {version}, but this warpline reads version {supported}"
-        ))),
-        None => Err(toml::de::Error::custom(format!("the file must begin with `version = {supported}`"))),
+    match toml::from_str::<Header>(text).map_err(flaw)?.version {
+        Some(version) if *version.get_ref() == supported => toml::from_str(text).map_err(flaw),
+        Some(version) => Err((
+            version.span(),
+            format!("the file has version {version}, but this warpline reads version {supported}"),
+        )),
+        None => Err((0..0, format!("the file must begin with `version = {supported}`"))),
     }
+}
+
+/// Shows a flaw on its line of the text called `name`.
+pub(crate) fn diagnose(name: &str, text: &str, (span, message): Flaw) -> Diagnostic {
+    let line = 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() as u32;
+    let source = Arc::new(Source { name: name.to_owned(), text: text.to_owned() });
+    Diagnostic { message, location: Location { source, span: span.start as u32..span.end as u32, line } }
 }

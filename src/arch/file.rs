@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::{DeviceFigures, GpuModel, Lanes, Latency, WARP_LANES};
-use crate::text::versioned_toml;
+use crate::text::{diagnose, versioned_toml};
 
 const VERSION: u32 = 1;
 
@@ -54,9 +54,9 @@ struct Sm {
     shared_reserved: u32,
 }
 
-pub(super) fn read(text: &str) -> Result<GpuModel, String> {
-    let file: File = versioned_toml(text, VERSION).map_err(|error| error.to_string().trim_end().to_owned())?;
-    validate(&file)?;
+pub(super) fn read(file_name: &str, text: &str) -> Result<GpuModel, String> {
+    let file: File = versioned_toml(text, VERSION).map_err(|flaw| diagnose(file_name, text, flaw).to_string())?;
+    validate(&file).map_err(|why| format!("{file_name}: {why}"))?;
     let File { name, description, compute_capability, sms, unsourced, launch, sm, lanes, latency, device, .. } = file;
     Ok(GpuModel {
         name,
@@ -182,7 +182,7 @@ mod tests {
 
     #[test]
     fn refusals_name_the_key() {
-        assert_eq!(refusal("sms = 108", "sms = 0"), "`sms` has 0, but must be from 1 to 4096");
+        assert_eq!(refusal("sms = 108", "sms = 0"), "GPU model: `sms` has 0, but must be from 1 to 4096");
         assert!(refusal("sms =", "cores =").contains("unknown field `cores`"));
         assert!(refusal("version = 1", "version = 2\nnew_key = 1").contains("version 2"));
         assert!(refusal("version = 1", "").contains("version = 1"));

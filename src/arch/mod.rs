@@ -131,7 +131,12 @@ impl GpuModel {
     ///
     /// [`ModelError::Invalid`] if the text is malformed, has another version, or holds a figure out of range.
     pub fn from_toml(text: &str) -> Result<Self, ModelError> {
-        file::read(text).map_err(ModelError::Invalid)
+        Self::from_file("GPU model", text)
+    }
+
+    /// As [`GpuModel::from_toml`], with the name that messages give the text.
+    pub(crate) fn from_file(name: &str, text: &str) -> Result<Self, ModelError> {
+        file::read(name, text).map_err(ModelError::Invalid)
     }
 }
 

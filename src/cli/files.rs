@@ -9,13 +9,20 @@ use super::failure::Failure;
 use crate::arch::{GpuModel, ModelError};
 use crate::text::decode;
 
-/// PTX and CUDA source.
 const MAX_CODE_MIB: u64 = 512;
-/// Manifests and GPU models.
-const MAX_TOML_MIB: u64 = 16;
+const MAX_TOML_MIB: u64 = 4;
 
-pub(super) fn read_text(path: &Path) -> Result<String, Failure> {
-    let limit_mib = if has_extension(path, "toml") { MAX_TOML_MIB } else { MAX_CODE_MIB };
+/// PTX or CUDA source.
+pub(super) fn read_code(path: &Path) -> Result<String, Failure> {
+    read_text(path, MAX_CODE_MIB)
+}
+
+/// A manifest or a GPU model.
+pub(super) fn read_toml(path: &Path) -> Result<String, Failure> {
+    read_text(path, MAX_TOML_MIB)
+}
+
+fn read_text(path: &Path, limit_mib: u64) -> Result<String, Failure> {
     let read = || {
         let (file, limit, mut bytes) = (File::open(path)?, limit_mib << 20, Vec::new());
         // A pipe has no length to go by.
@@ -39,8 +46,9 @@ pub(super) fn is_path(word: &Path) -> bool {
 /// The model that `--gpu` names: a built-in one, or a file.
 pub(super) fn gpu_model(name: &Path) -> Result<GpuModel, Failure> {
     match GpuModel::named(&name.to_string_lossy()) {
-        Err(ModelError::Unknown(_)) if is_path(name) => GpuModel::from_toml(&read_text(name)?)
-            .map_err(|error| Failure::input(format!("{}: {error}", name.display()))),
+        Err(ModelError::Unknown(_)) if is_path(name) => {
+            GpuModel::from_file(&name.display().to_string(), &read_toml(name)?).map_err(Failure::input)
+        }
         named => named.map_err(Failure::input),
     }
 }
@@ -55,7 +63,7 @@ pub(super) fn ptx_texts(
         if has_extension(path, "cu") {
             return Ok((format!("{}.ptx", path.display()), options.compile(path, gpu, paths.len() > 1)?));
         }
-        Ok((path.display().to_string(), read_text(path)?))
+        Ok((path.display().to_string(), read_code(path)?))
     };
     paths.iter().map(named_text).collect()
 }

@@ -26,7 +26,7 @@ Examples:
   warpline list
   warpline run mandelbrot --png mandelbrot.png
   warpline inspect kernels.ptx
-  warpline run saxpy.cu --grid 4 --block 256 --arg i32:1024 --arg f32:2 --arg x=x.npy --arg 'y=f32[1024]'
+  warpline run scale.cu --grid 4 --block 256 --arg f32:2 --arg x=x.npy --save x=out.npy
 
 Exit status: 0 success, 1 a wrong result or a finding, 2 bad usage or input, 3 a kernel's fault.";
 

@@ -7,8 +7,8 @@ use super::session::with_session;
 const EXAMPLES: &str = "\
 Examples:
   warpline run nbody --size 8192
-  warpline run saxpy.ptx --grid 4 --block 256 --arg i32:1024 --arg f32:2 --arg x=x.npy --arg y=y.npy --save y=out.npy
-  warpline run kernels.cu --kernel iota --grid 1 --block 64 --arg 'out=u32[64]' --expect out=want.npy
+  warpline run scale.ptx --grid 4 --block 256 --arg f32:2 --arg x=x.npy --save x=out.npy
+  warpline run all.cu --kernel iota --grid 1 --block 64 --arg 'y=u32[64]' --expect y=want.npy
   warpline run pipeline.toml --repeat 5 --json";
 
 /// Runs kernels and reports their time and throughput

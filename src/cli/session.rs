@@ -79,10 +79,10 @@ impl Session {
                     let (report, observation) = launcher(kernel, launch)?;
                     if repeat == 0 {
                         show(&report.output);
-                        launches.push(timing(&report));
+                        launches.push(timing(kernel, &report));
                         observed.push(observation);
                     } else if let Some(best) = launches.get_mut(index) {
-                        best.merge(timing(&report));
+                        best.merge(timing(kernel, &report));
                     }
                     index += 1;
                     Ok(())
@@ -126,10 +126,11 @@ impl Session {
     }
 }
 
-fn timing(report: &LaunchReport) -> LaunchTiming {
+fn timing(kernel: &Kernel, report: &LaunchReport) -> LaunchTiming {
     let &LaunchReport { threads, blocks, seconds, prepare_seconds, .. } = report;
     LaunchTiming {
         kernel: report.kernel.clone(),
+        source_name: kernel.source_name(),
         engine: report.engine.to_string(),
         threads,
         blocks,

@@ -71,7 +71,7 @@ impl Target {
                 )));
             }
             let Manifest { modules, repeat, plan } =
-                Manifest::parse(path, &files::read_text(path)?).map_err(Failure::input)?;
+                Manifest::parse(path, &files::read_toml(path)?).map_err(Failure::input)?;
             (load(&modules)?, plan, repeat)
         } else {
             (load(std::slice::from_ref(path))?, single_launch(path, &options.launch)?, None)

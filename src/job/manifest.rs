@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -15,8 +13,8 @@ use super::array::{ArraySource, ArrayType};
 use super::expectation::Tolerance;
 use super::plan::{Expected, MAX_LAUNCHES, Plan, Step, no_such_buffer};
 use super::texture::TextureView;
-use crate::diag::{Diagnostic, Location, Source};
-use crate::text::versioned_toml;
+use crate::diag::Diagnostic;
+use crate::text::{Flaw, diagnose, versioned_toml};
 
 const VERSION: u32 = 1;
 
@@ -92,9 +90,6 @@ struct Array {
     fill: Option<Value>,
 }
 
-/// A message about some bytes of the manifest.
-type Flaw = (Range<usize>, String);
-
 /// Reads one spanned value, and blames it for any error.
 fn at<T, U>(value: &Spanned<T>, read: impl FnOnce(&T) -> Result<U, String>) -> Result<U, Flaw> {
     read(value.get_ref()).map_err(|message| (value.span(), message))
@@ -103,13 +98,8 @@ fn at<T, U>(value: &Spanned<T>, read: impl FnOnce(&T) -> Result<U, String>) -> R
 impl Manifest {
     pub(crate) fn parse(path: &Path, text: &str) -> Result<Self, Diagnostic> {
         versioned_toml::<File>(text, VERSION)
-            .map_err(|error| (error.span().unwrap_or_default(), error.message().to_owned()))
             .and_then(|file| file.resolve(path.parent().unwrap_or(path)))
-            .map_err(|(span, message)| {
-                let line = 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() as u32;
-                let source = Arc::new(Source { name: path.display().to_string(), text: text.to_owned() });
-                Diagnostic { message, location: Location { source, span: span.start as u32..span.end as u32, line } }
-            })
+            .map_err(|flaw| diagnose(&path.display().to_string(), text, flaw))
     }
 }
 

@@ -23,6 +23,7 @@ pub(crate) struct RunReport {
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct LaunchTiming {
     pub kernel: String,
+    pub source_name: String,
     pub engine: String,
     pub threads: u64,
     pub blocks: u64,
@@ -87,7 +88,7 @@ fn row(launches: &[&LaunchTiming]) -> Vec<String> {
     let (threads, blocks) = (sum(|launch| launch.threads), sum(|launch| launch.blocks));
     let seconds = launches.iter().map(|launch| launch.seconds).sum();
     vec![
-        launches[0].kernel.clone(),
+        launches[0].source_name.clone(),
         launches[0].engine.clone(),
         count(launches.len() as u64),
         count(threads),
@@ -132,6 +133,7 @@ mod tests {
         let (kernel, engine) = (kernel.to_owned(), "simd".to_owned());
         let (threads_per_second, blocks_per_second) = (1024.0 / seconds, 4.0 / seconds);
         LaunchTiming {
+            source_name: kernel.clone(),
             kernel,
             engine,
             threads: 1024,

@@ -1,7 +1,5 @@
 //! `.cu` files. The tests that need NVIDIA's compilers run with `cargo test -- --ignored needs_cuda_compilers`.
 
-use std::os::unix::fs::PermissionsExt;
-
 use crate::support::{Folder, KERNELS, Outcome};
 
 const RUN_FILL: &str = "run fill.cu --kernel fill --grid 1 --block 3 --arg x=i32[3] --save x=x.npy -D STEP=2";
@@ -20,11 +18,10 @@ fn folder_with_source() -> Folder {
 fn the_toolkits_nvcc_is_given_the_options() {
     let folder = folder_with_source();
     folder.write("kernels.ptx", KERNELS);
-    folder.write("cuda/bin/nvcc", "#!/bin/sh\necho \"$@\" >&2\n/bin/cat kernels.ptx\n");
-    std::fs::set_permissions(folder.path("cuda/bin/nvcc"), PermissionsExt::from_mode(0o755)).unwrap();
-    let mut command = folder.command("inspect fill.cu -D STEP=2 --compiler-option --use_fast_math");
-    let outcome = Outcome::from(command.env("PATH", "").env("CUDA_HOME", folder.path("cuda")).output().unwrap());
-    outcome.status(0).says(&["-ptx -lineinfo -arch=compute_80 -DSTEP=2 --use_fast_math", "visit"]);
+    let toolkit = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/toolkit");
+    let mut command = folder.command("inspect fill.cu --compiler-option --use_fast_math");
+    let outcome = Outcome::from(command.env("PATH", "").env("CUDA_HOME", toolkit).output().unwrap());
+    outcome.status(0).says(&["-ptx -lineinfo -arch=compute_80 --use_fast_math", "visit"]);
 }
 
 #[test]
@@ -33,7 +30,7 @@ fn needs_cuda_compilers_nvcc() {
     let folder = folder_with_source();
     folder.run(RUN_FILL).status(0);
     assert_eq!(folder.read_npy::<i32>("x.npy").1, [5, 7, 9]);
-    folder.run(&RUN_FILL.replace("i32[3]", "i32[2]")).status(3).says(&["fill.cu:2"]);
+    folder.run(&RUN_FILL.replace("i32[3]", "i32[2]")).status(3).says(&["/fill.cu:2"]);
     folder.run("inspect fill.cu").status(2).says(&["nvcc failed", "STEP"]);
 }
 

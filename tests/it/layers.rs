@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 /// Each folder, and the folders that it may import.
 const LAYERS: &[(&str, &str)] = &[
-    ("text", ""),
     ("diag", ""),
+    ("text", "diag"),
     ("arch", "text"),
     ("ops", ""),
     ("ir", "diag ops"),

@@ -22,7 +22,7 @@ const NO_COMPILER: &str = "neither nvcc nor NVRTC was found. Neither needs a GPU
 pub(super) struct CompileOptions {
     /// Searches a folder for headers
     #[arg(short = 'I', long, value_name = "FOLDER")]
-    include: Vec<String>,
+    include: Vec<PathBuf>,
     /// Defines a macro
     #[arg(short = 'D', long, value_name = "NAME[=VALUE]")]
     define: Vec<String>,
@@ -48,21 +48,31 @@ impl CompileOptions {
             flags.push(format!("-arch=compute_{architecture}"));
         }
         flags.extend(relocatable.then(|| "-rdc=true".to_owned()));
-        flags.extend(self.include.iter().map(|folder| format!("-I{folder}")));
-        flags.extend(self.define.iter().map(|definition| format!("-D{definition}")));
         flags.extend(self.compiler_option.iter().cloned());
         flags
     }
 
+    fn request(&self, path: &Path, gpu: &GpuModel, relocatable: bool) -> Result<Request, Failure> {
+        let text = files::read_code(path)?;
+        let path = std::path::absolute(path).map_err(Failure::input)?;
+        let mut source = String::new();
+        for definition in &self.define {
+            let (name, value) = definition.split_once('=').unwrap_or((definition, "1"));
+            source += &format!("#define {name} {value}\n");
+        }
+        let quoted = path.to_string_lossy().replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+        source += &format!("#line 1 \"{quoted}\"\n{text}\n");
+        let include = path.parent().map(Path::to_owned).into_iter().chain(self.include.iter().cloned()).collect();
+        Ok(Request { path, source, include, flags: self.flags(gpu, relocatable) })
+    }
+
     /// The PTX of a `.cu` file, `relocatable` if it is to be linked with others.
     pub(super) fn compile(&self, path: &Path, gpu: &GpuModel, relocatable: bool) -> Result<String, Failure> {
-        let source = files::read_text(path)?;
-        let absolute = std::path::absolute(path).map_err(Failure::input)?;
-        let flags = self.flags(gpu, relocatable);
+        let request = self.request(path, gpu, relocatable)?;
         let compiled = match search("PATH", &["bin"]).map(|folder| folder.join("nvcc")).find(|nvcc| nvcc.is_file()) {
-            Some(nvcc) => nvcc::compile(&nvcc, &absolute, &source, &flags),
+            Some(nvcc) => nvcc::compile(&nvcc, &request),
             None => match nvrtc::Nvrtc::load(search("LD_LIBRARY_PATH", &["lib", "lib64"])) {
-                Some(nvrtc) => nvrtc.compile(&absolute, &source, flags),
+                Some(nvrtc) => nvrtc.compile(request),
                 None => Err(NO_COMPILER.to_owned()),
             },
         };
@@ -71,6 +81,15 @@ impl CompileOptions {
         terminal::eprint(log);
         Ok(ptx)
     }
+}
+
+struct Request {
+    path: PathBuf,
+    /// The file's text, after the macros and a directive that gives it its own name and line numbers.
+    source: String,
+    /// Folders of headers, the file's own first.
+    include: Vec<PathBuf>,
+    flags: Vec<String>,
 }
 
 struct Compiled {

@@ -4,30 +4,33 @@ use std::io;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 
-use super::Compiled;
+use super::{Compiled, Request};
 use crate::text::decode;
 
-pub(super) fn compile(nvcc: &Path, path: &Path, source: &str, flags: &[String]) -> Result<Compiled, String> {
-    let output = run(nvcc, path, source, flags).map_err(|error| format!("cannot run {}: {error}", nvcc.display()))?;
-    let log = decode(&output.stderr);
+pub(super) fn compile(nvcc: &Path, request: &Request) -> Result<Compiled, String> {
+    let failed = |error| format!("cannot run {}: {error}", nvcc.display());
+    let scratch = tempfile::Builder::new().prefix("warpline").tempdir().map_err(failed)?;
+    let copy = scratch.path().join("warpline_input.cu");
+    let output = run(nvcc, request, &copy).map_err(failed)?;
+    let log = decode(&output.stderr).replace(&*copy.to_string_lossy(), &request.path.to_string_lossy());
     if !output.status.success() {
         return Err(format!("nvcc failed\n{log}"));
     }
     Ok(Compiled { ptx: decode(&output.stdout), log })
 }
 
-/// nvcc pastes paths into a shell's command line, so it is shown a copy of the source under a plain name.
-fn run(nvcc: &Path, path: &Path, source: &str, flags: &[String]) -> io::Result<Output> {
-    let scratch = tempfile::Builder::new().prefix("warpline").tempdir()?;
-    let (copy, link) = (scratch.path().join("warpline_input.cu"), scratch.path().join("folder"));
-    let quoted = path.to_string_lossy().replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-    std::fs::write(&copy, format!("#line 1 \"{quoted}\"\n{source}\n"))?;
-
-    let mut folder = path.parent().unwrap_or(path);
-    if folder.to_string_lossy().contains(['"', '\'', '`', '$', '\\', ',', '\n']) {
-        std::os::unix::fs::symlink(folder, &link)?;
-        folder = &link;
-    }
+/// nvcc pastes paths into a shell's command line, so it is shown a `copy` of the source, and links to odd folders.
+fn run(nvcc: &Path, request: &Request, copy: &Path) -> io::Result<Output> {
+    std::fs::write(copy, &request.source)?;
     let mut command = Command::new(nvcc);
-    command.arg("-I").arg(folder).arg("-ptx").args(flags).args(["-o", "-"]).arg(&copy).stdin(Stdio::null()).output()
+    for (index, folder) in request.include.iter().enumerate() {
+        if folder.to_string_lossy().contains(['"', '\'', '`', '$', '\\', ',', '\n']) {
+            let link = copy.with_file_name(format!("include{index}"));
+            std::os::unix::fs::symlink(std::path::absolute(folder)?, &link)?;
+            command.arg("-I").arg(link);
+        } else {
+            command.arg("-I").arg(folder);
+        }
+    }
+    command.arg("-ptx").args(&request.flags).args(["-o", "-"]).arg(copy).stdin(Stdio::null()).output()
 }

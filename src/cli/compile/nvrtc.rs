@@ -1,12 +1,12 @@
 //! NVIDIA's run-time compiler, loaded as a shared library.
 
 use std::ffi::{CString, c_char, c_int, c_void};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::ptr;
 
 use libloading::{Library, Symbol};
 
-use super::{Compiled, children, toolkits};
+use super::{Compiled, Request, children, toolkits};
 use crate::text::decode;
 
 const FILE_NAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
@@ -37,13 +37,14 @@ impl Nvrtc {
         })
     }
 
-    pub(super) fn compile(&self, path: &Path, source: &str, mut flags: Vec<String>) -> Result<Compiled, String> {
+    pub(super) fn compile(&self, request: Request) -> Result<Compiled, String> {
+        let Request { path, source, include, mut flags } = request;
         let headers = toolkits().into_iter().flat_map(|root| [root.join("include"), root.join("include/cccl")]);
-        let headers = path.parent().map(Path::to_owned).into_iter().chain(headers).filter(|folder| folder.is_dir());
+        let headers = include.into_iter().chain(headers).filter(|folder| folder.is_dir());
         flags.extend(headers.map(|folder| format!("-I{}", folder.display())));
 
         let c_string = |text: &str| CString::new(text).map_err(|_| "it holds a NUL byte".to_owned());
-        let (name, source) = (c_string(&path.to_string_lossy())?, c_string(source)?);
+        let (name, source) = (c_string(&path.to_string_lossy())?, c_string(&source)?);
         let flags = flags.iter().map(|flag| c_string(flag)).collect::<Result<Vec<_>, _>>()?;
         let flags: Vec<_> = flags.iter().map(|flag| flag.as_ptr()).collect();
 
