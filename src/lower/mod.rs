@@ -14,11 +14,14 @@ mod control;
 mod file;
 mod function;
 mod initialiser;
+#[cfg(test)]
+mod instruction_list;
 mod kernel;
 mod layout;
 mod limits;
 mod link;
 mod load_store;
+mod matrix;
 mod mbarrier;
 mod moves;
 mod operand;
@@ -35,10 +38,9 @@ mod synchronisation;
 mod table;
 mod texture;
 mod tidy;
+mod wmma;
 
 use std::sync::{Arc, OnceLock};
-
-pub(crate) use table::syntaxes;
 
 use self::file::File;
 use self::link::{Definition, Function, FunctionId};

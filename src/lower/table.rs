@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use super::function::Lowering;
-use super::{Lowered, async_copy, atomic, control, load_store, mbarrier, moves, synchronisation, texture};
+use super::{
+    Lowered, async_copy, atomic, control, load_store, matrix, mbarrier, moves, synchronisation, texture, wmma,
+};
 use crate::ir::{Order, Scope, Space};
 use crate::ops::{self, Form, Mismatch, Syntax, Unit};
 use crate::ptx::{Expr, Instruction, Problem, Span};
@@ -19,31 +21,33 @@ pub(super) fn row(syntax: &str, unit: Unit, lower: fn(&mut Lowering, &Matched) -
     Row { syntax: Syntax::new(syntax), unit, lower }
 }
 
-static ROWS: LazyLock<Vec<Row>> = LazyLock::new(|| {
-    let families = [
-        moves::rows,
-        load_store::rows,
-        atomic::rows,
-        async_copy::rows,
-        mbarrier::rows,
-        synchronisation::rows,
-        control::rows,
-        texture::rows,
-    ];
-    families.into_iter().flat_map(|rows| rows()).collect()
+/// Each family's title and rows.
+static FAMILIES: LazyLock<Vec<(&str, Vec<Row>)>> = LazyLock::new(|| {
+    vec![
+        ("Matrix products and moves", matrix::rows()),
+        ("Matrix loads and stores", wmma::rows()),
+        ("Vectors and addresses", moves::rows()),
+        ("Loads and stores", load_store::rows()),
+        ("Atomics", atomic::rows()),
+        ("Asynchronous copies", async_copy::rows()),
+        ("Barriers in memory", mbarrier::rows()),
+        ("Barriers and fences", synchronisation::rows()),
+        ("Textures", texture::rows()),
+        ("Control", control::rows()),
+    ]
 });
 
 static BY_OPCODE: LazyLock<HashMap<&str, Vec<&Row>>> = LazyLock::new(|| {
     let mut rows = HashMap::<&str, Vec<_>>::new();
-    for row in ROWS.iter() {
+    for row in FAMILIES.iter().flat_map(|(_, rows)| rows) {
         row.syntax.opcodes().for_each(|opcode| rows.entry(opcode).or_default().push(row));
     }
     rows
 });
 
-/// Every row's syntax, for the list of supported instructions.
-pub(crate) fn syntaxes() -> Vec<Syntax> {
-    ROWS.iter().map(|row| row.syntax.clone()).collect()
+#[cfg(test)]
+pub(super) fn families() -> impl Iterator<Item = (&'static str, Vec<&'static Syntax>)> {
+    FAMILIES.iter().map(|(title, rows)| (*title, rows.iter().map(|row| &row.syntax).collect()))
 }
 
 pub(super) fn find<'a>(opcode: &'a str, modifiers: &'a [&'a str]) -> Option<(&'static Row, Form<'a>)> {

@@ -72,6 +72,12 @@ fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
 /// Adding this to a small number rounds it to a whole one, which then stands in the sum's low bits.
 const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
 
+/// The integer nearest to a number under 2^22. Unlike `as`, this vectorises.
+#[inline(always)]
+pub(super) fn whole_number(a: f32) -> i32 {
+    (a + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i32
+}
+
 /// `exp2` clamps its operand to these, where the result is already zero or infinity.
 pub(crate) const EXP2_LIMITS: (f32, f32) = (-152.0, 129.0);
 /// `2^x` for `x` from -0.5 to 0.5.
@@ -81,11 +87,10 @@ pub(crate) const EXP2_POLYNOMIAL: [f32; 7] =
 #[inline(always)]
 pub(super) fn exp2(a: f32) -> f32 {
     let a = a.clamp(EXP2_LIMITS.0, EXP2_LIMITS.1);
-    let shifted = a + ROUNDER;
-    let whole = shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
+    let whole = whole_number(a);
     let power = |exponent: i32| f32::from_bits((exponent.wrapping_add(127) << 23) as u32);
     // The scale comes in two factors, since it may not be a normal number itself.
-    polynomial(a - (shifted - ROUNDER), EXP2_POLYNOMIAL) * power(whole >> 1) * power(whole - (whole >> 1))
+    polynomial(a - (a + ROUNDER - ROUNDER), EXP2_POLYNOMIAL) * power(whole >> 1) * power(whole - (whole >> 1))
 }
 
 #[inline(always)]

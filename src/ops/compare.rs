@@ -25,8 +25,9 @@ pub(super) fn rows() -> Vec<Row> {
     }
     rows.push(row("setp", &unordered, "[ftz] f16|f16x2", set_predicate));
     rows.push(row("setp", &unordered, "bf16|bf16x2", set_predicate));
-    for (tests, _, types) in comparisons {
-        rows.push(row("set", tests, &format!("[ftz] u32|s32|f16|bf16|f32 {types}"), set));
+    for (tests, ftz, types) in comparisons {
+        rows.push(row("set", tests, &format!("{ftz}u32|s32|f32 {types}"), set));
+        rows.push(row("set", tests, &format!("[ftz] f16|bf16 {types}"), set));
     }
     rows.extend([
         row("set", &unordered, "[ftz] u16|s16|u32|s32|f16|bf16 f16", set),
@@ -88,7 +89,7 @@ fn combined(form: &Form, recipe: &mut Builder, outcomes: Vec<Value>) -> Vec<Valu
 
 fn set_predicate(form: &Form, recipe: &mut Builder) {
     let mut outcomes = outcomes(form, recipe, form.ty(0));
-    if let ([outcome], true) = (&outcomes[..], recipe.written(0).pair) {
+    if let ([outcome], true) = (&outcomes[..], recipe.written(0).pair && !form.ty(0).is_half()) {
         outcomes.push(recipe.run("not.pred", &[*outcome]));
     }
     for outcome in combined(form, recipe, outcomes) {

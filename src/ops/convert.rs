@@ -56,7 +56,14 @@ fn between_integers(form: &Form, recipe: &mut Builder) {
     recipe.give_op(to, op.is(Kind::Convert(to), from), &[value]);
 }
 
+fn check_ftz(form: &Form, recipe: &mut Builder) {
+    if form.has("ftz") && !form.has("f32") {
+        recipe.refuse("has no `.f32` to which `.ftz` could apply");
+    }
+}
+
 fn from_integer(form: &Form, recipe: &mut Builder) {
+    check_ftz(form, recipe);
     let (to, from, rounding) = (form.ty(0), form.ty(1), Rounding::of(form));
     let cast = |to| by_integer!(from, S, by_type!(to, T in floats, Op::new(|a: S| a as T))).is(Kind::Convert(to), from);
     let rounded = |round: Box<dyn Fn(i128) -> f64 + Send + Sync>| by_type!(from, T in [U64: u64; i64], Op::new(move |a: T| round(a.into())));
@@ -75,6 +82,7 @@ fn from_integer(form: &Form, recipe: &mut Builder) {
 /// Takes a float operand as an `f32` or `f64`.
 fn take_float(form: &Form, recipe: &mut Builder) -> (Value, Type) {
     let from = form.ty(1);
+    check_ftz(form, recipe);
     let [value] = recipe.take([from]);
     if !from.is_half() {
         // A subnormal is rounded to zero anyway, unless the rounding leads away from it.
@@ -137,6 +145,9 @@ fn between_floats(form: &Form, recipe: &mut Builder) {
     let (to, from, rounding) = (form.ty(0), form.ty(1), Rounding::of(form));
     if to.bits() < from.bits() && form.one_of(ROUNDINGS).is_none() {
         recipe.refuse("lacks a qualifier: `.rn` or `.rz` or `.rm` or `.rp`");
+    }
+    if form.one_of(ROUNDINGS).is_some() && (to == from || to.bits() > from.bits() && from != Type::Bf16) {
+        recipe.refuse("is exact, so it takes no rounding");
     }
     let (mut value, wide) = take_float(form, recipe);
     if form.one_of(INTEGER_ROUNDINGS).is_some() {

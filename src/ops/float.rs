@@ -46,12 +46,12 @@ pub(super) fn saturate<T: PartialOrd + From<u8>>(a: T) -> T {
 macro_rules! f32_op {
     ($ftz:expr, |$($operand:ident),*| $body:expr) => {
         if $ftz {
-            Op::new(|$($operand: f32),*| {
+            Op::new(move |$($operand: f32),*| {
                 $(let $operand = $crate::ops::float::flush($operand);)*
                 $crate::ops::float::flush($body)
             })
         } else {
-            Op::new(|$($operand: f32),*| $body)
+            Op::new(move |$($operand: f32),*| $body)
         }
     };
 }
@@ -111,8 +111,7 @@ fn directed_f64(opcode: &str, rounding: Rounding) -> Op {
         "div" => binary(|[a, b], round| a.div_r(b, round)),
         "rcp" => Op::new(move |a: f64| rounding.in_software([1.0, a], |[one, a], round| one.div_r(a, round))),
         "sqrt" => Op::new(move |a: f64| rounding.sqrt_f64(a)),
-        _ => Op::new(move |a, b, c| rounding.in_software([a, b, c], |[a, b, c], round| a.mul_add_r(b, c, round)))
-            .is(Kind::MadRounded(rounding), Type::F64),
+        _ => Op::new(move |a, b, c| rounding.fma_f64(a, b, c)).is(Kind::MadRounded(rounding), Type::F64),
     }
 }
 
@@ -209,6 +208,5 @@ fn extreme(form: &Form, recipe: &mut Builder) {
     if !extreme.nan_wins && !extreme.xor_sign {
         return arithmetic(form, recipe);
     }
-    let operands = recipe.take([Type::F32; 2]).map(|operand| flushed(recipe, operand, form.has("ftz")));
-    recipe.give_op(Type::F32, Op::new(move |a: f32, b: f32| extreme.pick(a, b)), &operands);
+    recipe.single(Type::F32, &[Type::F32; 2], f32_op!(form.has("ftz"), |a, b| extreme.pick(a, b)));
 }

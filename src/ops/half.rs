@@ -75,7 +75,11 @@ macro_rules! rare {
 
 fn flushed(recipe: &mut Builder, value: Value, ty: Type, wanted: bool) -> Value {
     let format = format_of(ty);
-    if wanted { recipe.apply(rare!(ty, |a| format.flush(a)), &[value]) } else { value }
+    if wanted {
+        recipe.apply(Op::new(move |pair: u32| format.flush(pair >> 16) << 16 | format.flush(pair)), &[value])
+    } else {
+        value
+    }
 }
 
 /// The one or two elements of a value as `f32`, the low one first.

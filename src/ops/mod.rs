@@ -12,6 +12,7 @@ mod convert;
 mod float;
 mod half;
 mod integer;
+pub(crate) mod matrix;
 pub(crate) mod mbarrier;
 mod op;
 mod primitive;
@@ -20,6 +21,8 @@ mod rounding;
 mod small_float;
 mod syntax;
 mod table;
+#[cfg(test)]
+mod tests;
 mod types;
 mod video;
 mod warp;
@@ -32,6 +35,8 @@ pub(crate) use op::{Lane, MAX_OPERANDS, Op};
 pub(crate) use primitive::{Comparison, Kind, Primitive, Rounding};
 pub(crate) use recipe::{Recipe, Step, Value, Written};
 pub(crate) use syntax::{Form, Mismatch, Syntax, explain};
+#[cfg(test)]
+pub(crate) use table::families;
 pub(crate) use table::{lookup, spelled};
 pub(crate) use types::{Class, F32_NAN, F64_NAN, Type, Unit};
 pub(crate) use warp_op::{ShuffleMode, WarpOp, WarpPrimitive, WarpWords};

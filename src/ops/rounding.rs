@@ -57,6 +57,10 @@ impl Rounding {
         f64::from_bits(nearest.to_bits().wrapping_add_signed(correction.into()))
     }
 
+    pub(super) fn fma_f64(self, a: f64, b: f64, c: f64) -> f64 {
+        self.in_software([a, b, c], |[a, b, c], round| a.mul_add_r(b, c, round))
+    }
+
     pub(super) fn sqrt_f64(self, a: f64) -> f64 {
         // Tiny operands are scaled by a square, or their residual would underflow.
         let scale = if a < 1.0 { f64::from(1u32 << 31) * f64::from(1u32 << 31) } else { 1.0 };

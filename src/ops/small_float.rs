@@ -83,9 +83,10 @@ impl Format {
         self.narrow(value, Rounding::NearestEven, false)
     }
 
-    /// A value of this format, or the zero of its sign if it is subnormal here.
+    /// The low bits of `bits`, or only their sign if they are a subnormal.
     #[inline(always)]
-    pub(super) fn flush(self, value: f32) -> f32 {
-        if value.abs() < f32::from_bits((self.bias_gap() + 1) << 23) { 0f32.copysign(value) } else { value }
+    pub(super) fn flush(self, bits: u32) -> u32 {
+        let size = bits & self.magnitude_mask();
+        bits & 1 << self.sign_position() | if size >> self.fraction_bits == 0 { 0 } else { size }
     }
 }

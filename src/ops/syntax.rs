@@ -12,7 +12,7 @@ const NEWER_QUALIFIERS: &str = "u16x2 s16x2 f32x2 oob rs e2m1 e2m3 e3m2 e2m1x2 e
     e4m3x4 e5m2x4 ue8m0x2 s2f6x2 block_scale kind::f8f6f4 m16n16 m8n16";
 
 /// A set of spellings, such as `add|sub [rn|rz] [sat] f32|f64`: the opcodes, then groups of qualifiers, optional if in
-/// brackets. Qualifiers may be written in any order, but types keep theirs.
+/// brackets. Qualifiers may be written in any order, but types keep theirs, and so do matrix layouts.
 #[derive(Clone, Debug)]
 pub(crate) struct Syntax {
     opcodes: Group,
@@ -75,15 +75,16 @@ impl Syntax {
             return None;
         }
         let mut words = vec![None; self.groups.len()];
-        let mut last_type = 0;
+        let (mut last_type, mut last_layout) = (0, 0);
         for &modifier in modifiers {
-            let is_type = Type::named(modifier).is_some() || PACKED_TYPES.contains(&modifier);
-            let mut candidates = if is_type { last_type } else { 0 }..words.len();
-            let group = candidates.find(|&group| words[group].is_none() && self.groups[group].contains(modifier))?;
-            words[group] = Some(modifier);
-            if is_type {
-                last_type = group;
-            }
+            let earliest = match modifier {
+                "row" | "col" => &mut last_layout,
+                _ if Type::named(modifier).is_some() || PACKED_TYPES.contains(&modifier) => &mut last_type,
+                _ => &mut 0,
+            };
+            let is_free = |&group: &usize| words[group].is_none() && self.groups[group].contains(modifier);
+            *earliest = (*earliest..words.len()).find(is_free)?;
+            words[*earliest] = Some(modifier);
         }
         Some(words)
     }

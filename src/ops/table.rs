@@ -8,7 +8,7 @@ use super::{Form, Mismatch, Op, Recipe, Step, Syntax, Type, Unit, Written, expla
 use super::{approximate, bits, carry, compare, convert, float, half, integer, video, warp};
 
 pub(super) struct Row {
-    pub syntax: Syntax,
+    syntax: Syntax,
     unit: Option<Unit>,
     define: fn(&Form, &mut Builder),
 }
@@ -37,7 +37,7 @@ impl Row {
 }
 
 /// Each family's title and rows.
-pub(super) static FAMILIES: LazyLock<Vec<(&str, Vec<Row>)>> = LazyLock::new(|| {
+static FAMILIES: LazyLock<Vec<(&str, Vec<Row>)>> = LazyLock::new(|| {
     vec![
         ("Integer arithmetic", integer::rows()),
         ("Carry chains", carry::rows()),
@@ -51,6 +51,11 @@ pub(super) static FAMILIES: LazyLock<Vec<(&str, Vec<Row>)>> = LazyLock::new(|| {
         ("Warp", warp::rows()),
     ]
 });
+
+#[cfg(test)]
+pub(crate) fn families() -> impl Iterator<Item = (&'static str, Vec<&'static Syntax>)> {
+    FAMILIES.iter().map(|(title, rows)| (*title, rows.iter().map(|row| &row.syntax).collect()))
+}
 
 static BY_OPCODE: LazyLock<HashMap<&str, Vec<&Row>>> = LazyLock::new(|| {
     let mut index: HashMap<_, Vec<_>> = HashMap::new();

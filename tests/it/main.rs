@@ -7,5 +7,6 @@ mod faults;
 mod layers;
 mod manifests;
 mod support;
+mod tensor_cores;
 mod untidy_files;
 mod workloads;

@@ -1,0 +1,12 @@
+//! Tensor cores: matrices that are spread over the registers of a warp, and their products.
+
+mod dense;
+mod fragment;
+mod product;
+mod quad_pair;
+mod sparse;
+mod transpose;
+
+pub(crate) use fragment::{Element, Fragment, LANES_PER_LINE, LINES, Role};
+pub(crate) use product::{Product, Registers, product_syntaxes};
+pub(crate) use transpose::{distribute_rows, transpose};
