@@ -1,15 +1,19 @@
 //! Facts about a program, kept as side tables, and the one pass that rewrites it.
 
 mod control;
+mod dependence;
 mod liveness;
 mod loops;
 mod polling;
+mod pressure;
 mod reconvergence;
 mod simplify;
 mod slots;
 
 pub(crate) use control::ControlFlow;
+pub(crate) use dependence::{Dependence, Inputs};
 pub(crate) use liveness::Liveness;
 pub(crate) use loops::{Loop, Nesting};
+pub(crate) use pressure::register_pressure;
 pub(crate) use simplify::simplify;
 pub(crate) use slots::Slots;

@@ -17,7 +17,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("simt", "diag ops ir analysis memory"),
     ("engine", "ops ir analysis memory simt"),
     ("runtime", "diag arch ops ir lower analysis memory simt engine"),
-    ("profile", "diag arch ops ir analysis simt"),
+    ("profile", "diag arch ops ir analysis simt runtime"),
     ("check", "diag arch ops ir analysis memory simt"),
     ("twins", ""),
     ("workloads", "text runtime twins"),

@@ -1,0 +1,109 @@
+//! Why a value can differ between the lanes of a warp.
+
+use serde::{Deserialize, Serialize};
+
+use crate::ir::{Operand, Program, Shape, Space, Special};
+
+/// What a value is computed from. With neither, its lanes differ only if an earlier branch set it in some of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Inputs {
+    pub thread_index: bool,
+    /// Loaded from addresses that differ between lanes, or given by an atomic or a service.
+    pub loaded_data: bool,
+}
+
+impl Inputs {
+    const NONE: Inputs = Inputs { thread_index: false, loaded_data: false };
+    const THREAD_INDEX: Inputs = Inputs { thread_index: true, ..Inputs::NONE };
+    const LOADED_DATA: Inputs = Inputs { loaded_data: true, ..Inputs::NONE };
+
+    pub(crate) fn union(self, other: Inputs) -> Inputs {
+        Inputs {
+            thread_index: self.thread_index | other.thread_index,
+            loaded_data: self.loaded_data | other.loaded_data,
+        }
+    }
+}
+
+/// The inputs of each register, over all the instructions that write it.
+#[derive(Debug)]
+pub(crate) struct Dependence {
+    /// One node for each register, one for all of local memory, and then one for each instruction.
+    nodes: Vec<Node>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Node {
+    inputs: Inputs,
+    /// It stands for a load: whatever varies in its address makes its results loaded data.
+    loads: bool,
+    readers: Vec<usize>,
+}
+
+impl Dependence {
+    pub(crate) fn of(program: &Program) -> Dependence {
+        let local_memory = program.registers.len();
+        let mut graph = Dependence { nodes: vec![Node::default(); local_memory + 1] };
+        for block in &program.blocks {
+            for shape in block.instructions.iter().map(|instruction| &instruction.shape) {
+                let results = shape.results().iter().map(|reg| reg.index());
+                let step = graph.add_step(shape.operands(), results);
+                match shape {
+                    // Spills and the variables of debug builds pass through local memory unchanged.
+                    Shape::Load { access, .. } if access.space == Space::Local => {
+                        graph.nodes[local_memory].readers.push(step)
+                    }
+                    Shape::Store { access, .. } if access.space == Space::Local => {
+                        graph.nodes[step].readers.push(local_memory)
+                    }
+                    Shape::Load { access, .. } if access.space != Space::Generic => graph.nodes[step].loads = true,
+                    Shape::Load { .. } | Shape::Atomic { .. } | Shape::Service { .. } => {
+                        graph.nodes[step].inputs = Inputs::LOADED_DATA;
+                        graph.nodes[step].loads = true;
+                    }
+                    Shape::Store { .. } | Shape::Compute { .. } | Shape::Fence(_) => {}
+                }
+            }
+            graph.add_step(
+                block.terminator.operands().into_iter(),
+                block.terminator.results().iter().map(|reg| reg.index()),
+            );
+        }
+        graph.propagate();
+        graph
+    }
+
+    pub(crate) fn inputs(&self, operand: Operand) -> Inputs {
+        match operand {
+            Operand::Reg(reg) => self.nodes[reg.index()].inputs,
+            Operand::Special(Special::Thread(_) | Special::Lane) => Inputs::THREAD_INDEX,
+            _ => Inputs::NONE,
+        }
+    }
+
+    fn add_step(&mut self, operands: impl Iterator<Item = Operand>, results: impl Iterator<Item = usize>) -> usize {
+        let (step, mut inputs) = (self.nodes.len(), Inputs::NONE);
+        for operand in operands {
+            inputs = inputs.union(self.inputs(operand));
+            operand.reg().into_iter().for_each(|reg| self.nodes[reg.index()].readers.push(step));
+        }
+        self.nodes.push(Node { inputs, loads: false, readers: results.collect() });
+        step
+    }
+
+    fn propagate(&mut self) {
+        let mut pending: Vec<usize> =
+            (0..self.nodes.len()).filter(|&node| self.nodes[node].inputs != Inputs::NONE).collect();
+        while let Some(node) = pending.pop() {
+            let given = if self.nodes[node].loads { Inputs::LOADED_DATA } else { self.nodes[node].inputs };
+            for position in 0..self.nodes[node].readers.len() {
+                let reader = self.nodes[node].readers[position];
+                let inputs = &mut self.nodes[reader].inputs;
+                if inputs.union(given) != *inputs {
+                    *inputs = inputs.union(given);
+                    pending.push(reader);
+                }
+            }
+        }
+    }
+}
