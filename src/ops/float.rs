@@ -46,12 +46,12 @@ pub(super) fn saturate<T: PartialOrd + From<u8>>(a: T) -> T {
 macro_rules! f32_op {
     ($ftz:expr, |$($operand:ident),*| $body:expr) => {
         if $ftz {
-            Op::new(move |$($operand: f32),*| {
+            Op::new(#[inline(always)] move |$($operand: f32),*| {
                 $(let $operand = $crate::ops::float::flush($operand);)*
                 $crate::ops::float::flush($body)
             })
         } else {
-            Op::new(move |$($operand: f32),*| $body)
+            Op::new(#[inline(always)] move |$($operand: f32),*| $body)
         }
     };
 }
@@ -87,7 +87,10 @@ fn directed_f32(opcode: &str, rounding: Rounding, ftz: bool) -> Op {
     match opcode {
         "add" | "sub" => {
             let sign = if opcode == "add" { 1.0 } else { -1.0 };
-            Op::new(move |a: f32, b: f32| clean(rounding.fma_f32(clean(b), sign, clean(a))))
+            Op::new(
+                #[inline(always)]
+                move |a: f32, b: f32| clean(rounding.fma_f32(clean(b), sign, clean(a))),
+            )
         }
         "mul" => Op::new(move |a: f32, b: f32| narrow(wide(a) * wide(b))),
         "div" => Op::new(move |a: f32, b: f32| narrow(wide(a) / wide(b))),
@@ -96,7 +99,10 @@ fn directed_f32(opcode: &str, rounding: Rounding, ftz: bool) -> Op {
         _ => match rounding {
             // Every `expf` has one of these.
             Rounding::Down => f32_op!(ftz, |a, b, c| Rounding::Down.fma_f32(a, b, c)),
-            _ => Op::new(move |a: f32, b: f32, c: f32| clean(rounding.fma_f32(clean(a), clean(b), clean(c)))),
+            _ => Op::new(
+                #[inline(always)]
+                move |a: f32, b: f32, c: f32| clean(rounding.fma_f32(clean(a), clean(b), clean(c))),
+            ),
         }
         .is_flushing(Kind::MadRounded(rounding), Type::F32, ftz),
     }

@@ -38,15 +38,15 @@ pub(super) fn relu(a: f32) -> f32 {
 
 /// The operation that evaluates `$body` in `f32` for each of the listed halves of its operands.
 macro_rules! on_halves {
-    ($format:expr, $shifts:expr, |$($operand:ident),*| $body:expr) => {
-        Op::new(move |$($operand: u32),*| {
-            let mut result = 0;
-            for shift in $shifts {
-                $(let $operand = $format.widen($operand >> shift);)*
-                result |= $format.nearest($body) << shift;
-            }
-            result
-        })
+    (@closure ($($operand:ident),*) $result:expr) => {
+        Op::new(#[inline(always)] move |$($operand: u32),*| $result)
+    };
+    (@half $format:expr, $shift:literal, ($($operand:ident),*) $body:expr) => {{
+        $(let $operand = $format.widen($operand >> $shift);)*
+        $format.nearest($body) << $shift
+    }};
+    ($format:expr, [$($shift:literal),*], $operands:tt $body:expr) => {
+        on_halves!(@closure $operands $(on_halves!(@half $format, $shift, $operands $body))|*)
     };
 }
 
@@ -54,10 +54,10 @@ macro_rules! on_halves {
 macro_rules! common {
     ($ty:expr, |$($operand:ident),*| $f16:expr, $bf16:expr) => {
         match $ty {
-            Type::F16 => on_halves!(Format::F16, [0], |$($operand),*| $f16),
-            Type::F16x2 => on_halves!(Format::F16, [0, 16], |$($operand),*| $f16),
-            Type::Bf16 => on_halves!(Format::BF16, [0], |$($operand),*| $bf16),
-            _ => on_halves!(Format::BF16, [0, 16], |$($operand),*| $bf16),
+            Type::F16 => on_halves!(Format::F16, [0], ($($operand),*) $f16),
+            Type::F16x2 => on_halves!(Format::F16, [0, 16], ($($operand),*) $f16),
+            Type::Bf16 => on_halves!(Format::BF16, [0], ($($operand),*) $bf16),
+            _ => on_halves!(Format::BF16, [0, 16], ($($operand),*) $bf16),
         }
     };
     ($ty:expr, |$($operand:ident),*| $body:expr) => {
@@ -69,7 +69,7 @@ macro_rules! common {
 macro_rules! rare {
     ($ty:expr, |$($operand:ident),*| $body:expr) => {{
         let format = format_of($ty);
-        on_halves!(format, [0, 16], |$($operand),*| $body)
+        on_halves!(format, [0, 16], ($($operand),*) $body)
     }};
 }
 

@@ -191,15 +191,20 @@ fn packed<const N: usize>(form: &Form, recipe: &mut Builder) {
     let part = |position: u32, signed| Part { bits: 32 / N as u32, position: position % N as u32, signed };
     let (operation, accumulate) = (Operation::named(form.opcode, form), form.has("add"));
     let (least, greatest) = part(0, to_signed).bounds(form);
-    let op = Op::new(move |a: u32, b: u32, c: u32| {
-        let read = |source: u32, signed| part(source, signed).read(if source < N as u32 { a } else { b });
-        (0..N).filter(|&position| wanted[position]).fold(c, |result, position| {
-            let value = operation.apply(read(from_a[position], a_signed), read(from_b[position], b_signed));
-            match accumulate {
-                true => result.wrapping_add(value as u32),
-                false => part(position as u32, to_signed).merge(result, value.max(least).min(greatest)),
+    let op = Op::new(
+        #[inline(always)]
+        move |a: u32, b: u32, c: u32| {
+            let read = |source: u32, signed| part(source, signed).read(if source < N as u32 { a } else { b });
+            let (mut sum, mut merged) = (c, c);
+            for position in 0..N {
+                let value = operation.apply(read(from_a[position], a_signed), read(from_b[position], b_signed));
+                if wanted[position] {
+                    sum = sum.wrapping_add(value as u32);
+                    merged = part(position as u32, to_signed).merge(merged, value.max(least).min(greatest));
+                }
             }
-        })
-    });
+            if accumulate { sum } else { merged }
+        },
+    );
     recipe.give_op(types[0], op, &[a, b, c]);
 }

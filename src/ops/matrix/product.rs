@@ -3,7 +3,7 @@
 use super::dense::Dense;
 use super::quad_pair::QuadPairs;
 use super::{Element, Fragment, Role, sparse};
-use crate::ops::{Form, Rounding, Type, WarpOp, WarpWords};
+use crate::ops::{Form, Type, WarpOp, WarpWords};
 
 pub(crate) fn product_syntaxes() -> impl Iterator<Item = String> {
     const MMA: &str = "mma sync aligned";
@@ -64,8 +64,7 @@ impl Product {
         };
         let roles = [Role::Accumulator, Role::A, Role::B, Role::Accumulator];
         let [d, a, b, c] = std::array::from_fn(|matrix| Fragment::of(form, roles[matrix], elements[matrix]));
-        let dense =
-            Dense { d, a, b, c, saturate: form.has("satfinite"), xor: form.has("xor"), rounding: Rounding::of(form) };
+        let dense = Dense::new(form, [d, a, b, c]);
         let mut used = [d, a, b, c].map(Fragment::registers);
         let sparse = form.one_of("sp|sp::ordered_metadata").is_some();
         let name = form.to_string();
@@ -77,7 +76,7 @@ impl Product {
                 as usize;
             used[1] /= 2;
             whole_warp(&format!("{name} {selector}"), move |operands, results| {
-                sparse::multiply(&dense, selector, operands, results);
+                sparse::multiply(&dense, a, selector, operands, results);
             })
         } else if form.has("m8n8k4") && a.element == Element::F16 {
             used = [QuadPairs::registers(d.element), 2, 2, QuadPairs::registers(c.element)];
@@ -85,8 +84,9 @@ impl Product {
             let pairs = QuadPairs { by_rows, c: c.element, d: d.element };
             whole_warp(&name, move |operands, results| pairs.multiply(operands, results))
         } else {
+            let a_words = a.words();
             whole_warp(&name, move |operands, results| {
-                let (a, rest) = operands.split_at(a.words());
+                let (a, rest) = operands.split_at(a_words);
                 dense.multiply(a, rest, results);
             })
         };

@@ -1,8 +1,7 @@
 //! `mma.sp`: A keeps two units of every four, and metadata says which. It is spread out and multiplied densely.
 
-use super::Fragment;
 use super::dense::Dense;
-use super::fragment::LANES_PER_LINE;
+use super::{Fragment, LANES_PER_LINE, LINES};
 use crate::ops::{WARP_SIZE, WarpWords};
 
 /// Every sparse shape has 16 rows.
@@ -25,28 +24,39 @@ pub(super) fn selectors(a: Fragment) -> usize {
 }
 
 /// The operands are the kept half of A, then B, C and the metadata.
-pub(super) fn multiply(dense: &Dense, selector: usize, operands: &[WarpWords], results: &mut [WarpWords]) {
-    let (kept, rest) = operands.split_at(dense.a.words() / 2);
+pub(super) fn multiply(dense: &Dense, a: Fragment, selector: usize, operands: &[WarpWords], results: &mut [WarpWords]) {
+    let (kept, rest) = operands.split_at(a.words() / 2);
     let metadata = &rest[rest.len() - 1];
-    let (bits, first_holder) = (unit_bits(dense.a), selector * holders(dense.a));
+    let spread_tile = if unit_bits(a) == 16 { spread_tile::<16> } else { spread_tile::<8> };
     let mut spread = [[0; WARP_SIZE]; MAX_DENSE_WORDS];
     for (register, words) in kept.iter().enumerate() {
         let (m, k) = (register % TILES_ACROSS, register / TILES_ACROSS);
-        for (lane, &word) in words.iter().enumerate() {
-            let (line, offset) = (lane - lane % LANES_PER_LINE, lane % LANES_PER_LINE);
-            let indices = match bits {
-                16 => metadata[line + first_holder + k] >> (16 * m + 4 * offset),
-                _ => metadata[line + first_holder + TILES_ACROSS * k + m] >> (8 * offset),
-            };
-            let pair = (0..32 / bits).fold(0, |pair, unit| {
-                let position = unit / 2 * 4 + (indices >> (2 * unit)) as usize % 4;
-                pair | u64::from(word >> (bits * unit) & ((1 << bits) - 1)) << (bits * position)
-            });
-            // The word has become two, and so its tile has too.
-            let tile = &mut spread[(2 * k + offset / 2) * TILES_ACROSS + m];
-            let at = line + 2 * (offset % 2);
-            (tile[at], tile[at + 1]) = (pair as u32, (pair >> 32) as u32);
+        let (holder, shift) = if unit_bits(a) == 16 { (k, 16 * m) } else { (register, 0) };
+        let first = 2 * k * TILES_ACROSS + m;
+        [spread[first], spread[first + TILES_ACROSS]] =
+            spread_tile(words, metadata, selector * holders(a) + holder, shift);
+    }
+    dense.multiply(&spread[..a.words()], rest, results);
+}
+
+/// Makes two tiles of one. Each line's indices start at bit `shift` of the metadata in its lane `holder`.
+fn spread_tile<const BITS: usize>(
+    kept: &WarpWords,
+    metadata: &WarpWords,
+    holder: usize,
+    shift: usize,
+) -> [WarpWords; 2] {
+    let units = 32 / BITS;
+    let mut tiles = [[[0u64; 2]; LINES]; 2];
+    for line in 0..LINES {
+        let indices = metadata[LANES_PER_LINE * line + holder] >> shift;
+        for offset in 0..LANES_PER_LINE {
+            let word = u64::from(kept[LANES_PER_LINE * line + offset]);
+            for unit in 0..units {
+                let position = unit / 2 * 4 + (indices >> (2 * (units * offset + unit))) as usize % 4;
+                tiles[offset / 2][line][offset % 2] |= (word >> (BITS * unit) & ((1 << BITS) - 1)) << (BITS * position);
+            }
         }
     }
-    dense.multiply(&spread[..dense.a.words()], rest, results);
+    bytemuck::cast(tiles)
 }

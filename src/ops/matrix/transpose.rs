@@ -1,13 +1,11 @@
 //! Moving 8 by 8 matrices of 16-bit elements between lanes.
 
-use std::array::from_fn;
-
-use bytemuck::cast;
+use bytemuck::{cast, cast_ref};
 use wide::i16x8;
 
-use super::fragment::LANES_PER_LINE;
 use super::product::whole_warp;
-use crate::ops::{WarpOp, WarpWords};
+use super::{LANES_PER_LINE, LINES};
+use crate::ops::{WARP_SIZE, WarpOp, WarpWords};
 
 #[inline(always)]
 fn transposed(tile: WarpWords) -> WarpWords {
@@ -24,9 +22,14 @@ pub(crate) fn distribute_rows(tiles: usize, transpose: bool) -> WarpOp {
     let name = format!("ldmatrix.x{tiles}{}", if transpose { ".trans" } else { "" });
     whole_warp(&name, move |operands, results| {
         let [first, second, third, fourth] = operands else { return };
-        let rows: [[u32; LANES_PER_LINE]; 32] = from_fn(|lane| [first[lane], second[lane], third[lane], fourth[lane]]);
-        for (result, tile) in results.iter_mut().zip(cast::<_, [WarpWords; 4]>(rows)) {
-            *result = if transpose { transposed(tile) } else { tile };
+        for (tile, result) in results.iter_mut().take(WARP_SIZE / LINES).enumerate() {
+            let column = |words: &WarpWords| cast_ref::<_, [[u32; LINES]; WARP_SIZE / LINES]>(words)[tile];
+            let columns = [column(first), column(second), column(third), column(fourth)];
+            let mut rows = [[0; LANES_PER_LINE]; LINES];
+            for (line, row) in rows.iter_mut().enumerate() {
+                *row = [columns[0][line], columns[1][line], columns[2][line], columns[3][line]];
+            }
+            *result = if transpose { transposed(cast(rows)) } else { cast(rows) };
         }
     })
 }

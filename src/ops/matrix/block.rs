@@ -1,0 +1,117 @@
+//! The inner loops of a product, on blocks of 8 by 8 `f32` with a row in each host vector.
+
+use bytemuck::{cast, cast_mut, cast_ref};
+use half::f16;
+use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
+use wide::f32x8;
+
+use super::{Element, LANES_PER_LINE, LINES};
+use crate::ops::integer::field;
+use crate::ops::small_float::Format;
+use crate::ops::{WARP_SIZE, WarpWords};
+
+pub(super) const SIDE: usize = 8;
+
+/// Consecutive elements of each line of a factor's tile.
+pub(super) type Block = [f32x8; LINES];
+
+/// The lines of an accumulator's tile. Each has the first elements of its four lanes' runs, then their second ones.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Sums([f32x8; LINES]);
+
+impl Sums {
+    #[inline(always)]
+    pub(super) fn set(&mut self, first: &WarpWords, second: &WarpWords) {
+        let [first, second]: [&[[u32; LANES_PER_LINE]; LINES]; 2] = [cast_ref(first), cast_ref(second)];
+        for (line, sums) in self.0.iter_mut().enumerate() {
+            *sums = cast([first[line], second[line]]);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn set_halves(&mut self, pairs: &WarpWords) {
+        widen(&mut self.0, Element::F16, pairs, 0);
+        for sums in &mut self.0 {
+            *sums = cast(evens_first(sums.to_array()));
+        }
+    }
+
+    /// The first and the second element of each lane's run.
+    #[inline(always)]
+    pub(super) fn runs(&self) -> [[f32; WARP_SIZE]; 2] {
+        let mut runs = [[[0f32; LANES_PER_LINE]; LINES]; 2];
+        for (line, &sums) in self.0.iter().enumerate() {
+            [runs[0][line], runs[1][line]] = cast(sums);
+        }
+        cast(runs)
+    }
+}
+
+#[inline(always)]
+fn evens_first<T: Copy>(items: [T; SIDE]) -> [T; SIDE] {
+    [items[0], items[2], items[4], items[6], items[1], items[3], items[5], items[7]]
+}
+
+/// The routine that adds to each tile of sums the product of its block of A and the one block of B.
+///
+/// `wide` fuses only on some hosts, so it is asked to only where products are always exact.
+pub(super) fn accumulator(factors: Element) -> fn(&mut [Sums], &[Block], &Block) {
+    match factors {
+        Element::Tf32 => accumulate::<LANES_PER_LINE, false>,
+        Element::Bf16 => accumulate::<SIDE, false>,
+        _ => accumulate::<SIDE, true>,
+    }
+}
+
+fn accumulate<const DEPTH: usize, const EXACT: bool>(sums: &mut [Sums], a: &[Block], b: &Block) {
+    let rows = f32x8::transpose(evens_first(*b));
+    for (Sums(sums), a) in sums.iter_mut().zip(a) {
+        let a: &[[f32; SIDE]; LINES] = cast_ref(a);
+        let mut lines = *sums;
+        for k in 0..DEPTH {
+            for line in 0..LINES {
+                let a = f32x8::splat(a[line][k]);
+                lines[line] = if EXACT { a.mul_add(rows[k], lines[line]) } else { a * rows[k] + lines[line] };
+            }
+        }
+        *sums = lines;
+    }
+}
+
+/// Converts one of the blocks that a register's tile is made of. A tile of `tf32` has only half of one.
+pub(super) fn widen(block: &mut Block, element: Element, register: &WarpWords, part: usize) {
+    let words: &[[u32; LANES_PER_LINE]; LINES] = cast_ref(register);
+    let halves: &[u16; SIDE * LINES] = cast_ref(register);
+    let values: &mut [f32; SIDE * LINES] = cast_mut(block);
+    let bytes = || {
+        let lines: &[[[u8; SIDE]; 2]; LINES] = cast_ref(register);
+        let mut bytes = [[0; SIDE]; LINES];
+        convert(&mut bytes, lines, |line| line[part % 2]);
+        cast::<_, [u8; SIDE * LINES]>(bytes)
+    };
+    match element {
+        Element::F16 => halves.reinterpret_cast::<f16>().convert_to_f32_slice(values),
+        Element::Bf16 => convert(values, halves, |half| Format::BF16.widen(half.into())),
+        Element::Tf32 => {
+            let kept: f32x8 = cast([u32::MAX << Format::TF32.dropped_bits(); SIDE]);
+            convert(block, words, |line| cast::<_, f32x8>([line; 2]) & kept);
+        }
+        Element::E4m3 => convert(values, &bytes(), |byte| Format::E4M3.widen(byte.into())),
+        Element::E5m2 => convert(values, &bytes(), |byte| Format::E5M2.widen(byte.into())),
+        Element::U8 => convert(values, &bytes(), f32::from),
+        Element::S8 => convert(values, &bytes(), |byte| f32::from(byte as i8)),
+        _ => {
+            for (values, line) in values.as_chunks_mut::<SIDE>().0.iter_mut().zip(words) {
+                let nibble = |k| field(line[part % LANES_PER_LINE], 4, k, element == Element::S4) as f32;
+                convert(values, &[0, 1, 2, 3, 4, 5, 6, 7], nibble);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn convert<From: Copy, To, const N: usize>(to: &mut [To; N], from: &[From; N], function: impl Fn(From) -> To) {
+    for at in 0..N {
+        to[at] = function(from[at]);
+    }
+}
