@@ -24,7 +24,7 @@ pub(super) fn rows() -> Vec<Row> {
 fn transcendental(form: &Form, recipe: &mut Builder) {
     let ftz = form.has("ftz");
     let op = match form.opcode {
-        "ex2" => f32_op!(ftz, |a| exp2(a)).is_flushing(Kind::Exp2, Type::F32, ftz),
+        "ex2" => f32_op!(ftz, |a| exp2(a)).known_with_ftz(Kind::Exp2, Type::F32, ftz),
         "lg2" => f32_op!(ftz, |a| log2(a)),
         "sin" => f32_op!(ftz, |a| sin(a)),
         "cos" => Op::new(cos),

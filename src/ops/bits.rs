@@ -31,11 +31,11 @@ pub(super) fn rows() -> Vec<Row> {
 
 /// Two `b32`, low half first, as one `b64`.
 pub(crate) fn pack() -> Op {
-    Op::new(|low: u32, high: u32| u64::from(high) << 32 | u64::from(low)).is(Kind::Pack, Type::B32).named("pack")
+    Op::new(|low: u32, high: u32| u64::from(high) << 32 | u64::from(low)).known_as(Kind::Pack, Type::B32).named("pack")
 }
 
 pub(crate) fn high_half() -> Op {
-    Op::new(|a: u64| (a >> 32) as u32).is(Kind::HighHalf, Type::B64).named("high_half")
+    Op::new(|a: u64| (a >> 32) as u32).known_as(Kind::HighHalf, Type::B64).named("high_half")
 }
 
 fn logic(form: &Form, recipe: &mut Builder) {
@@ -47,7 +47,7 @@ fn logic(form: &Form, recipe: &mut Builder) {
         "or" => (Kind::Or, Op::new(|a: T, b: T| a | b)),
         _ => (Kind::Xor, Op::new(|a: T, b: T| a ^ b)),
     });
-    recipe.single(ty, &vec![ty; op.operand_classes().len()], op.is(kind, ty.promoted()));
+    recipe.single(ty, &vec![ty; op.operand_classes().len()], op.known_as(kind, ty.promoted()));
 }
 
 fn logical_not(form: &Form, recipe: &mut Builder) {
@@ -95,8 +95,8 @@ fn synthesise(recipe: &mut Builder, table: u32, inputs: &[Value]) -> Value {
 fn shift(form: &Form, recipe: &mut Builder) {
     let ty = form.ty(0);
     let op = match form.opcode {
-        "shl" => by_type!(ty, T in words, Op::new(T::unbounded_shl)).is(Kind::Shl, ty.promoted()),
-        _ => by_type!(ty, T in integers, Op::new(T::unbounded_shr)).is(Kind::Shr, ty),
+        "shl" => by_type!(ty, T in words, Op::new(T::unbounded_shl)).known_as(Kind::Shl, ty.promoted()),
+        _ => by_type!(ty, T in integers, Op::new(T::unbounded_shr)).known_as(Kind::Shr, ty),
     };
     recipe.single(ty, &[ty, Type::U32], op);
 }
@@ -120,8 +120,8 @@ fn funnel_shift(form: &Form, recipe: &mut Builder) {
 fn count_or_reverse(form: &Form, recipe: &mut Builder) {
     let ty = form.ty(0);
     let (result, op) = by_type!(ty, T in words, match form.opcode {
-        "popc" => (Type::U32, Op::new(T::count_ones).is(Kind::PopCount, ty)),
-        "clz" => (Type::U32, Op::new(T::leading_zeros).is(Kind::LeadingZeros, ty)),
+        "popc" => (Type::U32, Op::new(T::count_ones).known_as(Kind::PopCount, ty)),
+        "clz" => (Type::U32, Op::new(T::leading_zeros).known_as(Kind::LeadingZeros, ty)),
         _ => (ty, Op::new(T::reverse_bits)),
     });
     recipe.single(result, &[ty], op);

@@ -66,7 +66,7 @@ fn comparing(test: Comparison, ty: Type, ftz: bool) -> Op {
         Type::F32 | Type::F64 => by_type!(ty, T in floats, Op::new(move |a: T, b: T| test.holds(a, b))),
         _ => by_type!(ty, T in integers, Op::new(move |a: T, b: T| test.holds(a, b))),
     };
-    op.is_flushing(Kind::Compare(test), ty, ftz && ty == Type::F32)
+    op.known_with_ftz(Kind::Compare(test), ty, ftz && ty == Type::F32)
 }
 
 /// The outcome for each element of the two operands, the low one first.
@@ -117,7 +117,7 @@ fn set(form: &Form, recipe: &mut Builder) {
 fn select(form: &Form, recipe: &mut Builder) {
     let ty = form.ty(0);
     let op = by_type!(ty, T in words, Op::new(|a: T, b: T, c: bool| if c { a } else { b }));
-    recipe.single(ty, &[ty, ty, Type::Pred], op.is(Kind::Select, ty.promoted()));
+    recipe.single(ty, &[ty, ty, Type::Pred], op.known_as(Kind::Select, ty.promoted()));
 }
 
 fn select_by_sign(form: &Form, recipe: &mut Builder) {

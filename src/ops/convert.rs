@@ -3,10 +3,10 @@
 use super::float::{flush, flushed, saturate};
 use super::half::{self, relu};
 use super::recipe::Builder;
-use super::rounding::{INTEGER_ROUNDINGS, ROUNDINGS, integer_to_odd, narrow_to_odd};
+use super::rounding::{INTEGER_ROUNDINGS, ROUNDINGS, integer_to_odd, low_word, narrow_to_odd};
 use super::small_float::Format;
 use super::table::{Row, by_type};
-use super::{Form, Kind, Op, Rounding, Type, Unit, Value};
+use super::{Form, Kind, Lane, Op, Rounding, Type, Unit, Value};
 
 const INTEGERS: &str = "u8|u16|u32|u64|s8|s16|s32|s64";
 const FLOATS: &str = "f16|bf16|f32|f64";
@@ -53,7 +53,7 @@ fn between_integers(form: &Form, recipe: &mut Builder) {
     let op = by_integer!(from, S, {
         by_type!(to, T in [U8: u8, S8: i8, U16: u16, S16: i16, U32 | S32: u32; u64], Op::new(|a: S| a as T))
     });
-    recipe.give_op(to, op.is(Kind::Convert(to), from), &[value]);
+    recipe.give_op(to, op.known_as(Kind::Convert(to), from), &[value]);
 }
 
 fn check_ftz(form: &Form, recipe: &mut Builder) {
@@ -65,7 +65,8 @@ fn check_ftz(form: &Form, recipe: &mut Builder) {
 fn from_integer(form: &Form, recipe: &mut Builder) {
     check_ftz(form, recipe);
     let (to, from, rounding) = (form.ty(0), form.ty(1), Rounding::of(form));
-    let cast = |to| by_integer!(from, S, by_type!(to, T in floats, Op::new(|a: S| a as T))).is(Kind::Convert(to), from);
+    let cast =
+        |to| by_integer!(from, S, by_type!(to, T in floats, Op::new(|a: S| a as T))).known_as(Kind::Convert(to), from);
     let rounded = |round: Box<dyn Fn(i128) -> f64 + Send + Sync>| by_type!(from, T in [U64: u64; i64], Op::new(move |a: T| round(a.into())));
     let (wide, op) = match to {
         _ if from.bits() <= 16 && to != Type::F64 => (Type::F32, cast(Type::F32)),
@@ -93,14 +94,15 @@ fn take_float(form: &Form, recipe: &mut Builder) -> (Value, Type) {
         Type::F16 => Op::new(|a: u32| Format::F16.widen(a)),
         _ => Op::new(|a: u32| Format::BF16.widen(a)),
     };
-    (recipe.apply(op.is(Kind::Convert(Type::F32), from), &[value]), Type::F32)
+    (recipe.apply(op.known_as(Kind::Convert(Type::F32), from), &[value]), Type::F32)
 }
 
 /// Gives an `f32` or `f64` as the instruction's float result.
 fn give_float(form: &Form, recipe: &mut Builder, mut value: Value, mut from: Type) {
     let (to, rounding) = (form.ty(0), Rounding::of(form));
     if form.has("sat") {
-        value = recipe.apply(by_type!(from, T in floats, Op::new(saturate::<T>)).is(Kind::Saturate, from), &[value]);
+        value =
+            recipe.apply(by_type!(from, T in floats, Op::new(saturate::<T>)).known_as(Kind::Saturate, from), &[value]);
     }
     if from == Type::F64 && to.is_half() {
         (value, from) = (recipe.apply(Op::new(narrow_to_odd), &[value]), Type::F32);
@@ -116,7 +118,7 @@ fn give_float(form: &Form, recipe: &mut Builder, mut value: Value, mut from: Typ
         Type::Bf16 if nearest => Op::new(|a: f32| Format::BF16.nearest(a)),
         _ => narrowing(half::format_of(to), rounding, false),
     };
-    let op = if nearest { op.is_flushing(Kind::Convert(to), from, ftz && to == Type::F32) } else { op };
+    let op = if nearest { op.known_with_ftz(Kind::Convert(to), from, ftz && to == Type::F32) } else { op };
     recipe.give_op(to, op, &[value]);
 }
 
@@ -131,14 +133,30 @@ macro_rules! whole {
     };
 }
 
+/// Rounds and clamps to an integer of up to 32 bits.
+fn to_word<S: Lane + Into<f64>>(rounding: Rounding, (least, greatest): (i128, i128), nan: u32) -> Op {
+    let (least, greatest) = (least as f64, greatest as f64);
+    Op::new(move |a: S| {
+        let a: f64 = a.into();
+        let raised = if a < least { least } else { a };
+        let clamped = if raised > greatest { greatest } else { raised };
+        if a.is_nan() { nan } else { low_word(whole!(clamped, rounding)) }
+    })
+}
+
 fn to_integer(form: &Form, recipe: &mut Builder) {
     let (to, rounding) = (form.ty(0), Rounding::of(form));
     let (value, from) = take_float(form, recipe);
-    let nan = if from == Type::F64 || to.bits() == 64 { 1u64 << (to.bits() - 1) } else { 0 };
-    let op = by_type!(from, S in floats, by_integer!(to, T, {
-        Op::new(move |a: S| if a.is_nan() { nan as T } else { whole!(a, rounding) as T })
-    }));
-    recipe.give_op(to, op.is(Kind::ToInteger(to, rounding), from), &[value]);
+    let (least, greatest) = range(to.bits(), to.is_signed());
+    let top_bit = if to.is_signed() { least } else { greatest / 2 + 1 };
+    let op = match from {
+        _ if to.bits() == 64 => by_type!(from, S in floats, by_type!(to, T in [U64: u64; i64], {
+            Op::new(move |a: S| if a.is_nan() { top_bit as T } else { whole!(a, rounding) as T })
+        })),
+        Type::F64 => to_word::<f64>(rounding, (least, greatest), top_bit as u32),
+        _ => to_word::<f32>(rounding, (least, greatest), 0),
+    };
+    recipe.give_op(to, op.known_as(Kind::ToInteger(to, rounding), from), &[value]);
 }
 
 fn between_floats(form: &Form, recipe: &mut Builder) {
@@ -155,7 +173,7 @@ fn between_floats(form: &Form, recipe: &mut Builder) {
             recipe.refuse("rounds to a whole number, which needs two equal types");
         }
         let op = by_type!(wide, T in floats, Op::new(move |a: T| whole!(a, rounding)));
-        value = recipe.apply(op.is(Kind::Round(rounding), wide), &[value]);
+        value = recipe.apply(op.known_as(Kind::Round(rounding), wide), &[value]);
     }
     value = flushed(recipe, value, form.has("ftz") && from == Type::Bf16 && to == Type::F32);
     give_float(form, recipe, value, wide);

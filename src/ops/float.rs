@@ -63,7 +63,7 @@ pub(super) fn nearest(opcode: &str, ty: Type, ftz: bool) -> Op {
     macro_rules! primitive {
         ($kind:ident, |$($operand:ident),*| $body:expr) => {
             if ty == Type::F64 { Op::new(|$($operand: f64),*| $body) } else { f32_op!(ftz, |$($operand),*| $body) }
-                .is_flushing(Kind::$kind, ty, ftz)
+                .known_with_ftz(Kind::$kind, ty, ftz)
         };
     }
     match opcode {
@@ -104,7 +104,7 @@ fn directed_f32(opcode: &str, rounding: Rounding, ftz: bool) -> Op {
                 move |a: f32, b: f32, c: f32| clean(rounding.fma_f32(clean(a), clean(b), clean(c))),
             ),
         }
-        .is_flushing(Kind::MadRounded(rounding), Type::F32, ftz),
+        .known_with_ftz(Kind::MadRounded(rounding), Type::F32, ftz),
     }
 }
 
@@ -117,7 +117,7 @@ fn directed_f64(opcode: &str, rounding: Rounding) -> Op {
         "div" => binary(|[a, b], round| a.div_r(b, round)),
         "rcp" => Op::new(move |a: f64| rounding.in_software([1.0, a], |[one, a], round| one.div_r(a, round))),
         "sqrt" => Op::new(move |a: f64| rounding.sqrt_f64(a)),
-        _ => Op::new(move |a, b, c| rounding.fma_f64(a, b, c)).is(Kind::MadRounded(rounding), Type::F64),
+        _ => Op::new(move |a, b, c| rounding.fma_f64(a, b, c)).known_as(Kind::MadRounded(rounding), Type::F64),
     }
 }
 
@@ -146,7 +146,7 @@ fn change_sign(form: &Form, recipe: &mut Builder) {
                 (_, true) => Op::new(|bits: u32| (|$a: f32| $body)(flush(f32::from_bits(bits))).to_bits()),
                 (_, false) => Op::new(|bits: u32| (|$a: f32| $body)(f32::from_bits(bits)).to_bits()),
             }
-            .is_flushing(Kind::$kind, ty, ftz)
+            .known_with_ftz(Kind::$kind, ty, ftz)
         };
     }
     let op = if form.opcode == "neg" { on_bits!(Neg, |a| -a) } else { on_bits!(Abs, |a| a.abs()) };

@@ -108,7 +108,7 @@ fn arithmetic(form: &Form, recipe: &mut Builder) {
         "tanh" => rare!(ty, |a| tanh(a)),
         _ => {
             let extreme = Extreme::of(form, recipe);
-            rare!(ty, |a, b| extreme.pick(a, b))
+            common!(ty, |a, b| extreme.pick(a, b))
         }
     };
     let mut operands: Vec<Value> = op.operand_classes().iter().flat_map(|_| recipe.take([ty])).collect();

@@ -1,6 +1,7 @@
 //! Integer arithmetic.
 
 use super::recipe::Builder;
+use super::rounding::low_word;
 use super::table::{Row, by_type};
 use super::{Form, Kind, Op, Type, Unit, Value};
 
@@ -29,8 +30,8 @@ pub(super) fn rows() -> Vec<Row> {
 fn add(form: &Form, recipe: &mut Builder) {
     let ty = form.ty(0);
     let op = by_type!(ty, T in words, match form.opcode {
-        "add" => Op::new(T::wrapping_add).is(Kind::Add, ty.promoted()),
-        _ => Op::new(T::wrapping_sub).is(Kind::Sub, ty.promoted()),
+        "add" => Op::new(T::wrapping_add).known_as(Kind::Add, ty.promoted()),
+        _ => Op::new(T::wrapping_sub).known_as(Kind::Sub, ty.promoted()),
     });
     recipe.single(ty, &[ty; 2], op);
 }
@@ -43,8 +44,8 @@ fn add_saturating(form: &Form, recipe: &mut Builder) {
 fn multiply_low(form: &Form, recipe: &mut Builder) {
     let ty = form.ty(0);
     let op = by_type!(ty, T in words, match form.opcode {
-        "mul" => Op::new(T::wrapping_mul).is(Kind::Mul, ty.promoted()),
-        _ => Op::new(|a: T, b: T, c: T| a.wrapping_mul(b).wrapping_add(c)).is(Kind::Mad, ty.promoted()),
+        "mul" => Op::new(T::wrapping_mul).known_as(Kind::Mul, ty.promoted()),
+        _ => Op::new(|a: T, b: T, c: T| a.wrapping_mul(b).wrapping_add(c)).known_as(Kind::Mad, ty.promoted()),
     });
     recipe.single(ty, &vec![ty; op.operand_classes().len()], op);
 }
@@ -63,7 +64,7 @@ fn multiply_high(form: &Form, recipe: &mut Builder) {
     let ty = form.ty(0);
     let op = by_type!(ty, T in integers, Op::new(T::high_product));
     let factors = recipe.take([ty; 2]);
-    let product = recipe.apply(op.is(Kind::MulHi, ty), &factors);
+    let product = recipe.apply(op.known_as(Kind::MulHi, ty), &factors);
     accumulate(form, recipe, product);
 }
 
@@ -90,8 +91,8 @@ fn multiply_wide(form: &Form, recipe: &mut Builder) {
         ($narrow:ty, $wide:ty) => {{
             let product = |a: $narrow, b: $narrow| <$wide>::from(a) * <$wide>::from(b);
             match form.opcode {
-                "mul" => Op::new(product).is(Kind::MulWide, ty),
-                _ => Op::new(move |a, b, c| product(a, b).wrapping_add(c)).is(Kind::MadWide, ty),
+                "mul" => Op::new(product).known_as(Kind::MulWide, ty),
+                _ => Op::new(move |a, b, c| product(a, b).wrapping_add(c)).known_as(Kind::MadWide, ty),
             }
         }};
     }
@@ -118,19 +119,31 @@ fn multiply_24(form: &Form, recipe: &mut Builder) {
 }
 
 fn divide(form: &Form, recipe: &mut Builder) {
+    macro_rules! dividing {
+        ($T:ty, $quotient:expr) => {
+            match form.opcode {
+                "div" => Op::new(|a: $T, b: $T| if b == 0 { !0 } else { $quotient(a, b) }),
+                _ => Op::new(|a: $T, b: $T| if b == 0 { a } else { a.wrapping_sub($quotient(a, b).wrapping_mul(b)) }),
+            }
+        };
+    }
     let ty = form.ty(0);
-    let op = by_type!(ty, T in integers, match form.opcode {
-        "div" => Op::new(|a: T, b: T| if b == 0 { !0 } else { a.wrapping_div(b) }).is(Kind::Div, ty),
-        _ => Op::new(|a: T, b: T| if b == 0 { a } else { a.wrapping_rem(b) }).is(Kind::Rem, ty),
-    });
-    recipe.single(ty, &[ty; 2], op);
+    let op = if ty.bits() == 64 {
+        by_type!(ty, T in [U64: u64; i64], dividing!(T, T::wrapping_div))
+    } else {
+        // Hosts divide vectors of floats but not of integers, and no such quotient rounds to the next whole number.
+        by_type!(ty, T in [U16: u16, S16: i16, U32: u32; i32], {
+            dividing!(T, |a, b| low_word((f64::from(a) / f64::from(b)).trunc()) as T)
+        })
+    };
+    recipe.single(ty, &[ty; 2], op.known_as(if form.opcode == "div" { Kind::Div } else { Kind::Rem }, ty));
 }
 
 fn change_sign(form: &Form, recipe: &mut Builder) {
     let ty = form.ty(0);
     let op = match form.opcode {
-        "neg" => by_type!(ty, T in words, Op::new(T::wrapping_neg)).is(Kind::Neg, ty.promoted()),
-        _ => by_type!(ty, T in [S16: i16, S32: i32; i64], Op::new(T::wrapping_abs)).is(Kind::Abs, ty),
+        "neg" => by_type!(ty, T in words, Op::new(T::wrapping_neg)).known_as(Kind::Neg, ty.promoted()),
+        _ => by_type!(ty, T in [S16: i16, S32: i32; i64], Op::new(T::wrapping_abs)).known_as(Kind::Abs, ty),
     };
     recipe.single(ty, &[ty], op);
 }
@@ -138,8 +151,8 @@ fn change_sign(form: &Form, recipe: &mut Builder) {
 fn extreme(form: &Form, recipe: &mut Builder) {
     let ty = form.ty(0);
     let op = by_type!(ty, T in integers, match form.opcode {
-        "min" => Op::new(T::min).is(Kind::Min, ty),
-        _ => Op::new(T::max).is(Kind::Max, ty),
+        "min" => Op::new(T::min).known_as(Kind::Min, ty),
+        _ => Op::new(T::max).known_as(Kind::Max, ty),
     });
     let operands = recipe.take([ty; 2]);
     let mut result = recipe.apply(op, &operands);

@@ -64,16 +64,12 @@ impl Op {
         Op { name: name.into(), ..self }
     }
 
-    pub(crate) fn known_as(self, primitive: Option<Primitive>) -> Op {
-        Op { primitive, ..self }
+    pub(super) fn known_as(self, kind: Kind, ty: Type) -> Op {
+        self.known_with_ftz(kind, ty, false)
     }
 
-    pub(super) fn is(self, kind: Kind, ty: Type) -> Op {
-        self.is_flushing(kind, ty, false)
-    }
-
-    pub(super) fn is_flushing(self, kind: Kind, ty: Type, ftz: bool) -> Op {
-        self.known_as(Some(Primitive { kind, ty, ftz }))
+    pub(super) fn known_with_ftz(self, kind: Kind, ty: Type, ftz: bool) -> Op {
+        Op { primitive: Some(Primitive { kind, ty, ftz }), ..self }
     }
 
     pub(crate) fn name(&self) -> &str {

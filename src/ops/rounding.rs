@@ -87,6 +87,12 @@ impl Rounding {
     }
 }
 
+/// The low word of the integer nearest to a number under 2^51. Unlike `as`, this vectorises.
+#[inline(always)]
+pub(super) fn low_word(a: f64) -> u32 {
+    (a + 1.5 * (1u64 << 52) as f64).to_bits() as u32
+}
+
 #[inline(always)]
 pub(super) fn narrow_to_odd(exact: f64) -> f32 {
     let cut = Rounding::TowardZero.narrow(exact);

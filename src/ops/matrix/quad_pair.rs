@@ -1,13 +1,16 @@
 //! `mma.m8n8k4` on `f16`: four separate products, each among four lanes and the four that lie 16 above them.
 
-use std::array::from_fn;
+use bytemuck::cast_ref;
 
 use super::Element;
+use super::block::{self, Block};
 use crate::ops::small_float::Format;
 use crate::ops::{Lane, WARP_SIZE, WarpWords};
 
-/// The elements of C or D in each lane.
-const ELEMENTS: usize = 8;
+const PRODUCTS: usize = 4;
+/// The rows and the columns of C and D, and also each lane's count of their elements.
+const SIDE: usize = 8;
+const DEPTH: usize = 4;
 
 #[derive(Clone, Copy)]
 pub(super) struct QuadPairs {
@@ -17,59 +20,85 @@ pub(super) struct QuadPairs {
     pub d: Element,
 }
 
-/// The product that a lane belongs to, and the row or column, from 0 to 7, that it stands for there.
+/// The product that a lane belongs to, and the row or column that it stands for there.
+#[inline(always)]
 fn place(lane: usize) -> (usize, usize) {
-    (lane / 4 % 4, lane % 4 + lane / 16 * 4)
+    (lane / 4 % PRODUCTS, lane % 4 + lane / 16 % 2 * 4)
 }
 
 /// The row and the column of one of a lane's elements of C or D.
+#[inline(always)]
 fn position(accumulator: Element, lane: usize, element: usize) -> (usize, usize) {
     match accumulator {
         Element::F16 => (place(lane).1, element),
-        _ => (lane / 16 * 4 + (lane & 1) + (element & 2), (lane & 2) + (element & 5)),
+        _ => ((place(lane).1 & 5) + (element & 2), (lane & 2) + (element & 5)),
     }
 }
 
-fn half_at(words: &[WarpWords], lane: usize, element: usize) -> f32 {
-    Format::F16.widen(words[element / 2][lane] >> (16 * (element % 2)))
+/// Visits each lane's `f16` elements with their positions in its list.
+#[inline(always)]
+fn each_half(registers: &[WarpWords], mut visit: impl FnMut(usize, usize, f32)) {
+    let mut values = Block::default();
+    for (register, words) in registers.iter().enumerate() {
+        block::widen(&mut values, Element::F16, words, 0);
+        for (lane, &[low, high]) in cast_ref::<_, [[f32; 2]; WARP_SIZE]>(&values).iter().enumerate() {
+            visit(lane, 2 * register, low);
+            visit(lane, 2 * register + 1, high);
+        }
+    }
+}
+
+/// A factor by product, `k`, and row of A or column of B. A lane holds either all of one line or one `k` of four.
+fn factor(registers: &[WarpWords; 2], holds_line: bool) -> [[[f32; SIDE]; DEPTH]; PRODUCTS] {
+    let mut factor = [[[0.0; SIDE]; DEPTH]; PRODUCTS];
+    each_half(registers, |lane, element, value| {
+        let (product, own) = place(lane);
+        let (line, k) = if holds_line { (own, element) } else { ((own & 4) + element, own % 4) };
+        factor[product][k][line] = value;
+    });
+    factor
 }
 
 impl QuadPairs {
     pub(super) fn registers(accumulator: Element) -> usize {
-        ELEMENTS * accumulator.bits() / 32
+        SIDE * accumulator.bits() / 32
     }
 
     pub(super) fn multiply(&self, operands: &[WarpWords], d: &mut [WarpWords]) {
-        let (a, b, c) = (&operands[..2], &operands[2..4], &operands[4..]);
-        // A by rows and B by columns, each lane holding all four elements of one line or one element of four.
-        let [a, b] = [(a, self.by_rows[0]), (b, !self.by_rows[1])].map(|(words, holds_line)| {
-            let mut lines = [[[0f32; 4]; 8]; 4];
-            for (lane, element) in (0..WARP_SIZE).flat_map(|lane| (0..4).map(move |element| (lane, element))) {
-                let (product, own) = place(lane);
-                let (line, k) = if holds_line { (own, element) } else { (own / 4 * 4 + element, own % 4) };
-                lines[product][line][k] = half_at(words, lane, element);
+        let ([a, b, ..], c) = (operands.as_chunks().0, &operands[4..]) else { return };
+        let (a, b) = (factor(a, self.by_rows[0]), factor(b, !self.by_rows[1]));
+        let mut sums = [[[0f32; SIDE]; SIDE]; PRODUCTS];
+        let mut start = |lane, element, value| {
+            let (row, column) = position(self.c, lane, element);
+            sums[place(lane).0][row][column] = value;
+        };
+        if self.c == Element::F16 {
+            each_half(c, start);
+        } else {
+            for (element, words) in c.iter().enumerate() {
+                (0..WARP_SIZE).for_each(|lane| start(lane, element, f32::from_bits(words[lane])));
             }
-            lines
-        });
-        let mut sums = [[[0f32; 8]; 8]; 4];
-        for (lane, element) in (0..WARP_SIZE).flat_map(|lane| (0..ELEMENTS).map(move |element| (lane, element))) {
-            let (product, (row, column)) = (place(lane).0, position(self.c, lane, element));
-            let start =
-                if self.c == Element::F16 { half_at(c, lane, element) } else { f32::from_bits(c[element][lane]) };
-            sums[product][row][column] = (0..4).fold(start, |sum, k| sum + a[product][row][k] * b[product][column][k]);
+        }
+        for ((sums, a), b) in sums.iter_mut().zip(&a).zip(&b) {
+            for (a, b) in a.iter().zip(b) {
+                for (row, a) in sums.iter_mut().zip(a) {
+                    row.iter_mut().zip(b).for_each(|(sum, b)| *sum += a * b);
+                }
+            }
         }
         let sum = |lane, element| {
             let (row, column) = position(self.d, lane, element);
             sums[place(lane).0][row][column]
         };
         for (register, words) in d.iter_mut().enumerate() {
-            *words = from_fn(|lane| match self.d {
-                Element::F16 => {
-                    Format::F16.nearest(sum(lane, 2 * register + 1)) << 16
-                        | Format::F16.nearest(sum(lane, 2 * register))
-                }
-                _ => sum(lane, register).into_bits() as u32,
-            });
+            for (lane, word) in words.iter_mut().enumerate() {
+                let half = |element| Format::F16.nearest(sum(lane, 2 * register + element));
+                *word = if self.d == Element::F16 {
+                    half(1) << 16 | half(0)
+                } else {
+                    sum(lane, register).into_bits() as u32
+                };
+            }
         }
     }
 }

@@ -115,7 +115,8 @@ fn prmt_picks_bytes() {
     for (control, choices) in (0xabcd_0000..).zip(tuples(&Vec::from_iter(0..16))) {
         prmt.check(&[a, b, control], word(choices));
     }
-    let modes: [(_, fn(u64, u64) -> u64); 6] = [
+    type Choice = fn(u64, u64) -> u64;
+    let modes: [(_, Choice); 6] = [
         ("f4e", |c, at| c + at),
         ("b4e", |c, at| (8 + c - at) % 8),
         ("rc8", |c, _| c),

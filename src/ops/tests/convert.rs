@@ -3,7 +3,7 @@ use rustc_apfloat::{Float, Round};
 
 use super::oracle::{MODES, Oracle};
 use super::{Instruction, check, edge_words, integer, types};
-use crate::ops::Type;
+use crate::ops::{Type, spelled};
 
 const INTEGERS: &str = "u8 s8 u16 s16 u32 s32 u64 s64";
 
@@ -81,6 +81,15 @@ fn floats_become_whole_and_clamp() {
     from::<Single>("");
     from::<Single>(".ftz");
     from::<Double>("");
+}
+
+#[test]
+fn narrow_results_fill_their_register_by_their_own_sign() {
+    let word = |spelling, operand: f64| spelled(spelling).apply([operand.to_bits(), 0, 0, 0]);
+    assert_eq!(word("cvt.rzi.s8.f64", -1000.0), 0xffff_ff80);
+    assert_eq!(word("cvt.rzi.s16.f64", f64::NAN), 0xffff_8000);
+    assert_eq!(word("cvt.rzi.u16.f64", f64::NAN), 0x8000);
+    assert_eq!(spelled("cvt.s8.u32").apply([0x1280, 0, 0, 0]), 0xffff_ff80);
 }
 
 fn between<To: Oracle, From: Oracle>() {

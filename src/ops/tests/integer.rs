@@ -41,11 +41,23 @@ fn arithmetic_is_exact_and_then_cut() {
 }
 
 #[test]
+fn quotients_just_short_of_a_whole_number_round_down() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let [div, rem] = ["div.u32", "rem.u32"].map(Instruction::new);
+    for _ in 0..10_000 {
+        let b = (random.u64(1..1 << 32) >> random.u32(..32)).max(1);
+        let a = u64::from(u32::MAX) / b * b - 1;
+        div.check(&[a, b], a / b);
+        rem.check(&[a, b], b - 1);
+    }
+}
+
+#[test]
 fn saturating_forms_clamp() {
     let edges = edge_words();
     Instruction::new("add.sat.s32").check_formula(&edges, |[a, b]| clamp_s32(a + b));
     Instruction::new("sub.sat.s32").check_formula(&edges, |[a, b]| clamp_s32(a - b));
-    Instruction::new("mad.hi.sat.s32").check_formula(&edges, |[a, b, c]| clamp_s32((a * b >> 32) + c));
+    Instruction::new("mad.hi.sat.s32").check_formula(&edges, |[a, b, c]| clamp_s32(((a * b) >> 32) + c));
     Instruction::new("min.relu.s32").check_formula(&edges, |[a, b]| a.min(b).max(0));
 }
 
@@ -106,7 +118,8 @@ fn carries_are_the_next_bit_of_the_exact_result() {
 #[test]
 fn comparisons_follow_the_type() {
     let edges = edge_words();
-    let tests: [(_, _, fn(&i128, &i128) -> bool); 6] = [
+    type Relation = fn(&i128, &i128) -> bool;
+    let tests: [(_, _, Relation); 6] = [
         ("eq", "eq", i128::eq),
         ("ne", "ne", i128::ne),
         ("lt", "lo", i128::lt),

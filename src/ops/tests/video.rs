@@ -36,7 +36,8 @@ fn selectors_pick_and_merge_parts() {
 
 #[test]
 fn every_pair_of_bytes() {
-    let operations: [(_, fn(i128, i128) -> i128); 6] = [
+    type Formula = fn(i128, i128) -> i128;
+    let operations: [(_, Formula); 6] = [
         ("vadd4", |a, b| a + b),
         ("vsub4", |a, b| a - b),
         ("vavrg4", |a, b| (a + b + (a + b).signum()) / 2),
