@@ -41,9 +41,9 @@ impl Warp<'_> {
         let lanes = Lanes { first_warp: self.warp, mask: Mask::in_warp(0, self.active) };
         if let Some(access) = instruction.shape.access() {
             let addresses = std::array::from_fn(|lane| self.thread(lane).address(access, context));
-            watcher.access(instruction, lanes, &Addresses::Listed(&[addresses]));
+            watcher.access(instruction, lanes, &Addresses::Listed(&[addresses]), self, context);
         } else if !matches!(instruction.shape, Shape::Compute { .. }) {
-            watcher.effect(instruction, lanes);
+            watcher.effect(instruction, lanes, self);
         }
     }
 }

@@ -15,6 +15,18 @@ pub(crate) struct Site {
     pub kind: SiteKind,
 }
 
+impl Site {
+    /// The instruction as written, on one line.
+    pub(crate) fn instruction(&self) -> String {
+        self.location.text().split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    /// Its source line, and then those of the calls that it was inlined through.
+    pub(crate) fn source_lines(&self) -> impl Iterator<Item = &SourceLine> {
+        std::iter::successors(self.source.as_deref(), |line| line.inlined_at.as_deref())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SiteKind {
     /// `bra` or `brx`.

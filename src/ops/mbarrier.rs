@@ -52,8 +52,11 @@ pub(crate) fn arrive(drop: bool) -> Op {
 
 /// From the current state and the one that an arrival returned, to whether that arrival's phase is complete.
 pub(crate) fn test_wait() -> Op {
-    Op::new(|now: u64, then: u64| State::from_bits(now).odd_phase != State::from_bits(then).odd_phase)
-        .named("mbarrier.test_wait")
+    Op::new(has_changed_phase).named("mbarrier.test_wait")
+}
+
+pub(crate) fn has_changed_phase(now: u64, then: u64) -> bool {
+    State::from_bits(now).odd_phase != State::from_bits(then).odd_phase
 }
 
 /// From the current state and a parity, to whether the latest phase of that parity is complete.

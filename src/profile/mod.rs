@@ -183,7 +183,7 @@ fn instructions(program: &Program, counters: Vec<Counters>) -> Vec<InstructionPr
         (counters != Counters::default()).then(|| InstructionProfile {
             index,
             ptx: Place { file: site.location.source.name.clone(), line: site.location.line },
-            text: site.location.text().split_whitespace().collect::<Vec<_>>().join(" "),
+            text: site.instruction(),
             source: lines.map(|line| Place { file: line.file.to_string(), line: line.line }).collect(),
             condition: conditions[index],
             address: addresses[index],

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Grid;
-use crate::ir::SiteId;
+use crate::ir::{Site, SiteId};
 
 /// The ways in which a launch can end early.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -112,8 +112,7 @@ impl Failure {
         let Cause { kind, detail, site, thread } = *self.0;
         let site = grid.program.sites.get(site.index());
         let location = site.map(|site| &site.location);
-        let source_lines =
-            std::iter::successors(site.and_then(|site| site.source.as_deref()), |line| line.inlined_at.as_deref());
+        let source_lines = site.into_iter().flat_map(Site::source_lines);
         Fault {
             kind,
             detail,
@@ -122,7 +121,7 @@ impl Failure {
             thread: grid.shape.thread_index(thread),
             file: location.map(|location| location.source.name.clone()).unwrap_or_default(),
             line: location.map_or(0, |location| location.line),
-            instruction: location.map_or("", |at| at.text()).split_whitespace().collect::<Vec<_>>().join(" "),
+            instruction: site.map(Site::instruction).unwrap_or_default(),
             source_lines: source_lines.map(|line| (line.file.to_string(), line.line)).collect(),
             output: grid.output.take(),
         }

@@ -1,12 +1,17 @@
 //! The events through which the profiler and the checker see a launch. No engine knows them by name.
 
-use super::{GANG_THREADS, Mask};
+use super::{BlockContext, GANG_THREADS, GANG_WARPS, Gang, Mask};
 use crate::ir::{Barrier, BlockId, Collective, Instruction, SiteId};
 use crate::ops::WARP_SIZE;
 
 /// Sees a whole launch. It is a generic parameter, so an unobserved launch has no trace of it.
 pub(crate) trait Observer: Sync {
     type Watcher: Watcher;
+
+    /// Whether the watchers must see all events in the order in which they take effect, across blocks too.
+    fn needs_one_sm(&self) -> bool {
+        false
+    }
 
     /// A watcher for one place on an SM, which holds one block after another.
     fn watcher(&self) -> Self::Watcher;
@@ -34,10 +39,18 @@ pub(crate) trait Watcher {
     fn exit(&mut self, site: SiteId, lanes: Lanes) {}
 
     /// Comes before a load, store or atomic, even one that will fault. Only the instruction's site, shape and kind of
-    /// access are those of the grid's program: an engine may have rewritten its operands.
-    fn access(&mut self, instruction: &Instruction, lanes: Lanes, addresses: &Addresses) {}
+    /// access are those of the grid's program: an engine may have rewritten its operands, whose values `gang` has.
+    fn access<'a>(
+        &mut self,
+        instruction: &Instruction,
+        lanes: Lanes,
+        addresses: &Addresses,
+        gang: &impl Gang<'a>,
+        context: &BlockContext,
+    ) {
+    }
     /// Comes before a fence or a service.
-    fn effect(&mut self, instruction: &Instruction, lanes: Lanes) {}
+    fn effect<'a>(&mut self, instruction: &Instruction, lanes: Lanes, gang: &impl Gang<'a>) {}
 
     fn arrive_at_barrier(&mut self, site: SiteId, barrier: &Barrier, id: usize, lanes: Lanes) {}
     /// The barrier is complete, with one bit for each warp of the block that it counted.
@@ -72,11 +85,21 @@ impl Addresses<'_> {
     #[inline]
     pub(crate) fn of_warp(&self, warp: usize) -> [u64; WARP_SIZE] {
         match *self {
-            Addresses::Affine { base, strides, coordinates } => std::array::from_fn(|lane| {
-                let term = |axis: usize| strides[axis].wrapping_mul(coordinates[axis][warp * WARP_SIZE + lane].into());
-                base.wrapping_add(term(0)).wrapping_add(term(1)).wrapping_add(term(2))
-            }),
+            Addresses::Affine { .. } => {
+                std::array::from_fn(|lane| self.of_thread(warp % GANG_WARPS * WARP_SIZE + lane))
+            }
             Addresses::Listed(warps) => warps[warp],
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn of_thread(&self, thread: usize) -> u64 {
+        match *self {
+            Addresses::Affine { base, strides, coordinates } => {
+                let term = |axis: usize| strides[axis].wrapping_mul(coordinates[axis][thread].into());
+                base.wrapping_add(term(0)).wrapping_add(term(1)).wrapping_add(term(2))
+            }
+            Addresses::Listed(warps) => warps[thread / WARP_SIZE][thread % WARP_SIZE],
         }
     }
 }

@@ -98,12 +98,13 @@ impl SimdGang<'_> {
         (self.engine.program.registers[reg.index()], self.engine.layout.slot(Operand::Reg(reg)))
     }
 
-    fn report(&self, step: &Step, watcher: &mut impl Watcher) {
+    fn report(&self, step: &Step, context: &BlockContext, watcher: &mut impl Watcher) {
         let lanes = Lanes { first_warp: self.registers.geometry.first_thread / WARP_SIZE, mask: self.registers.active };
         match step.instruction.shape {
             Shape::Compute { .. } => {}
-            Shape::Fence(_) | Shape::Service { .. } => watcher.effect(&step.instruction, lanes),
-            _ => self.with_addresses(step, |addresses| watcher.access(&step.instruction, lanes, addresses)),
+            Shape::Fence(_) | Shape::Service { .. } => watcher.effect(&step.instruction, lanes, self),
+            _ => self
+                .with_addresses(step, |addresses| watcher.access(&step.instruction, lanes, addresses, self, context)),
         }
     }
 }
@@ -179,7 +180,7 @@ impl<'a> Gang<'a> for SimdGang<'a> {
     ) -> Result<(), Failure> {
         for step in &self.engine.steps[self.engine.blocks[block.index()].steps.clone()] {
             if W::WATCHES {
-                self.report(step, watcher);
+                self.report(step, context, watcher);
             }
             (step.handler)(self, step, context)?;
         }

@@ -17,7 +17,7 @@ use super::grid_map::{Binning, GridMap};
 use super::plan::{Cause, Plan};
 use crate::ir::{Barrier, BarrierKind, BlockId, Collective, Instruction, SiteId, SiteKind};
 use crate::ops::WARP_SIZE;
-use crate::simt::{Addresses, GANG_WARPS, Lanes, LaunchShape, Mask, Observer, Watcher, bits};
+use crate::simt::{Addresses, BlockContext, GANG_WARPS, Gang, Lanes, LaunchShape, Mask, Observer, Watcher, bits};
 use barriers::Barriers;
 use blame::Blame;
 use memory::Memory;
@@ -253,7 +253,14 @@ impl Watcher for Box<Counter<'_>> {
     }
 
     #[inline]
-    fn access(&mut self, instruction: &Instruction, lanes: Lanes, addresses: &Addresses) {
+    fn access<'a>(
+        &mut self,
+        instruction: &Instruction,
+        lanes: Lanes,
+        addresses: &Addresses,
+        _: &impl Gang<'a>,
+        _: &BlockContext,
+    ) {
         let Counter { memory, trace, .. } = &mut **self;
         if let Some(effects) = memory.access(instruction, lanes, addresses)
             && let Some(trace) = trace.as_mut().filter(|trace| trace.records(lanes))
