@@ -111,12 +111,15 @@ pub(super) struct DeviceOptions {
     /// Ends a launch that runs longer
     #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
     pub timeout: Option<Duration>,
+    /// Runs warps and blocks in another legal order, repeatably and on one host thread
+    #[arg(long, value_name = "N")]
+    pub schedule_seed: Option<u64>,
 }
 
 impl DeviceOptions {
     pub(super) fn build(&self) -> Result<Device, Failure> {
         let builder = Device::builder().gpu(files::gpu_model(&self.gpu)?).engine(self.engine).timeout(self.timeout);
-        Ok(builder.threads(self.threads.map_or(0, NonZeroUsize::get)).build()?)
+        Ok(builder.schedule_seed(self.schedule_seed).threads(self.threads.map_or(0, NonZeroUsize::get)).build()?)
     }
 }
 

@@ -64,6 +64,7 @@ pub(crate) struct DeviceState {
     pub gpu: GpuModel,
     pub engine: Engine,
     pub timeout: Option<Duration>,
+    pub schedule_seed: Option<u64>,
     pub pool: ThreadPool,
     pub memory: Memory,
     pub arenas: Arenas,
@@ -80,6 +81,7 @@ pub struct DeviceBuilder {
     engine: Engine,
     threads: usize,
     timeout: Option<Duration>,
+    schedule_seed: Option<u64>,
 }
 
 impl DeviceBuilder {
@@ -103,13 +105,20 @@ impl DeviceBuilder {
         Self { timeout: timeout.into(), ..self }
     }
 
+    /// Runs warps and blocks in another legal order, to shake out results that depend on it.
+    ///
+    /// Launches then use one host thread, so that a seed gives the same order each time on the same engine.
+    pub fn schedule_seed(self, seed: impl Into<Option<u64>>) -> Self {
+        Self { schedule_seed: seed.into(), ..self }
+    }
+
     /// Makes the device.
     ///
     /// # Errors
     ///
     /// If the host threads cannot be started.
     pub fn build(self) -> Result<Device, Error> {
-        let DeviceBuilder { gpu, engine, threads, timeout } = self;
+        let DeviceBuilder { gpu, engine, threads, timeout, schedule_seed } = self;
         if threads > MAX_THREADS {
             return Err(Error::Unavailable(format!("cannot use {threads} host threads: the limit is {MAX_THREADS}")));
         }
@@ -119,6 +128,7 @@ impl DeviceBuilder {
             gpu,
             engine,
             timeout,
+            schedule_seed,
             arenas: Arenas::new(2 * pool.current_num_threads()),
             pool,
             memory: Memory::new(),

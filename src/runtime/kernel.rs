@@ -127,6 +127,7 @@ impl Kernel {
             monitor: &device.monitor,
             started: Instant::now(),
             timeout: device.timeout,
+            schedule_seed: device.schedule_seed,
         };
         match engine {
             Engine::Reference => run_grid(&Reference(prepared.program.clone()), &grid, observer, &device.pool)?,

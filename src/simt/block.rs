@@ -1,5 +1,7 @@
 //! A block on an SM: gives its gangs turns, and runs its barriers.
 
+use fastrand::Rng;
+
 use super::barrier::{self, BLOCK_WARPS, BlockMask, Release};
 use super::flow::{Activity, Group, Waiter};
 use super::resident::{Pause, ResidentGang};
@@ -17,6 +19,8 @@ pub(super) struct ResidentBlock<'a, E: Engine + 'a, W> {
     barriers: Box<[barrier::Barrier; BARRIERS]>,
     /// One bit for each barrier at which lanes have arrived.
     open_barriers: u32,
+    /// Draws the order of gangs and warps, under a schedule seed.
+    shuffle: Option<Rng>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +49,7 @@ impl<'a, E: Engine, W: Watcher> ResidentBlock<'a, E, W> {
             gangs: (0..warps).step_by(E::WARPS).map(gang).collect(),
             barriers: Box::default(),
             open_barriers: 0,
+            shuffle: grid.schedule_seed.map(Rng::with_seed),
         })
     }
 
@@ -56,6 +61,7 @@ impl<'a, E: Engine, W: Watcher> ResidentBlock<'a, E, W> {
         for resident in &mut self.gangs {
             resident.gang.start_block(&self.context);
             resident.flow.start(resident.threads);
+            resident.flow.shuffle = self.shuffle.as_mut().map(Rng::fork);
         }
         bits(std::mem::take(&mut self.open_barriers)).for_each(|id| self.barriers[id] = barrier::Barrier::default());
     }
@@ -65,6 +71,9 @@ impl<'a, E: Engine, W: Watcher> ResidentBlock<'a, E, W> {
     pub(super) fn run(&mut self, budget: &mut i32) -> Result<Outcome, Failure> {
         loop {
             let (mut activity, mut is_alive, mut has_yielded) = (Activity::Blocked, false, false);
+            if let Some(random) = &mut self.shuffle {
+                random.shuffle(&mut self.gangs);
+            }
             for position in 0..self.gangs.len() {
                 has_yielded |= self.run_gang(position, budget)?;
             }

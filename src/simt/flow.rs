@@ -7,7 +7,9 @@
 //! Each warp sees exactly the groups that it would have alone: a join also holds back whole warps, to keep the gang
 //! together, but lets them go before anything else is given up.
 
-use super::Mask;
+use fastrand::Rng;
+
+use super::{Mask, shuffle};
 use crate::ir::{BlockId, Program};
 
 /// Rounds in which the same lanes poll, before they count as stuck.
@@ -55,6 +57,8 @@ pub(crate) struct Flow {
     /// A join comes after its parent. One with no pending lanes is closed.
     joins: Vec<Join>,
     polling: Polling,
+    /// Under a schedule seed, draws the warp that runs next.
+    pub(super) shuffle: Option<Rng>,
 }
 
 #[derive(Debug, Default)]
@@ -107,7 +111,10 @@ impl Flow {
 
     #[inline]
     pub(super) fn next(&mut self) -> Option<Group> {
-        self.ready.pop()
+        match &mut self.shuffle {
+            None => self.ready.pop(),
+            Some(random) => shuffle::draw_warp(&mut self.ready, random),
+        }
     }
 
     #[inline]

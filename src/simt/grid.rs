@@ -29,6 +29,8 @@ pub(crate) struct Grid<'a> {
     pub monitor: &'a Monitor,
     pub started: Instant,
     pub timeout: Option<Duration>,
+    /// Runs blocks and warps in an order that is drawn from this, on one SM.
+    pub schedule_seed: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -15,6 +15,7 @@ mod mask;
 mod observer;
 mod resident;
 pub(crate) mod service;
+mod shuffle;
 mod sm;
 pub(crate) mod thread;
 

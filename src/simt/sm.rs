@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use rayon::ThreadPool;
 
 use super::block::{Outcome, ResidentBlock, TIME_SLICE};
+use super::shuffle::BlockShuffle;
 use super::{Engine, Failure, Fault, Grid, Observer};
 use crate::memory::OutOfMemory;
 
@@ -32,9 +33,13 @@ pub(crate) fn run_grid<'a, E: Engine, O: Observer>(
     observer: &O,
     pool: &ThreadPool,
 ) -> Result<(), Stop> {
-    let dispatcher = Dispatcher::new(grid, pool.current_num_threads());
-    let run_sm =
-        || Sm { engine, grid, observer, dispatcher: &dispatcher, drawn: 0..0, budget: TIME_SLICE, done: 0 }.run();
+    let is_serial = observer.needs_one_sm() || grid.schedule_seed.is_some();
+    let threads = if is_serial { 1 } else { pool.current_num_threads() };
+    let dispatcher = Dispatcher::new(grid, threads);
+    let run_sm = || {
+        let shuffle = grid.schedule_seed.map(|seed| BlockShuffle::new(seed, grid));
+        Sm { engine, grid, observer, dispatcher: &dispatcher, drawn: 0..0, shuffle, budget: TIME_SLICE, done: 0 }.run();
+    };
     if dispatcher.sms == 1 {
         run_sm();
     } else {
@@ -112,6 +117,7 @@ struct Sm<'a, 's, E, O> {
     observer: &'s O,
     dispatcher: &'s Dispatcher,
     drawn: Range<u64>,
+    shuffle: Option<BlockShuffle>,
     budget: i32,
     /// Finished blocks that the monitor has not been told of.
     done: u64,
@@ -180,7 +186,9 @@ impl<'a, E: Engine, O: Observer> Sm<'a, '_, E, O> {
             self.grid.monitor.advance(std::mem::take(&mut self.done));
             self.drawn = self.dispatcher.draw();
         }
-        self.drawn.next().filter(|&block| block < self.dispatcher.failed_block.load(Relaxed))
+        let position = self.drawn.next()?;
+        let block = self.shuffle.as_mut().map_or(position, |shuffle| shuffle.block_at(position));
+        Some(block).filter(|&block| block < self.dispatcher.failed_block.load(Relaxed))
     }
 
     /// Starts a block in a new place.
