@@ -30,6 +30,7 @@
 
 mod analysis;
 mod arch;
+mod check;
 mod cli;
 mod compare;
 mod diag;

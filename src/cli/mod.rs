@@ -1,5 +1,6 @@
 //! The commands. Each has a file; those that launch kernels share a [`session::Session`].
 
+mod check;
 mod compare;
 mod compile;
 mod failure;
@@ -42,6 +43,7 @@ struct Arguments {
 #[allow(clippy::large_enum_variant, reason = "there is one value, made once")]
 enum Command {
     Run(run::Run),
+    Check(check::Check),
     Compare(compare::Compare),
     Inspect(inspect::Inspect),
     List(list::List),
@@ -57,6 +59,7 @@ enum Command {
 pub fn command_line() -> ExitCode {
     let done = match Arguments::parse().command {
         Command::Run(command) => command.execute(),
+        Command::Check(command) => command.execute(),
         Command::Compare(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
         Command::List(command) => command.execute(),

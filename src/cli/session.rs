@@ -110,15 +110,20 @@ impl Session {
         ))
     }
 
-    /// Prints `document` under `--json` and `text` otherwise, then fails if one of the run's checks did.
+    /// Prints `document` under `--json`, and `text` otherwise.
+    pub(super) fn print(&mut self, document: &impl Serialize, text: impl Display) -> Result<(), Failure> {
+        self.printed = true;
+        if self.json { terminal::print_json(document) } else { terminal::print(text) }
+    }
+
+    /// Prints the report, then fails if one of the run's checks did.
     pub(super) fn finish(
         &mut self,
         run: &RunReport,
         document: &impl Serialize,
         text: impl Display,
     ) -> Result<(), Failure> {
-        self.printed = true;
-        if self.json { terminal::print_json(document) } else { terminal::print(text) }?;
+        self.print(document, text)?;
         match run.differences().collect::<Vec<_>>().as_slice() {
             [] => Ok(()),
             differences => Err(Failure::result(differences.join("\n"))),

@@ -1,5 +1,6 @@
 //! Text, JSON and HTML, made from plain data.
 
+pub(crate) mod check;
 pub(crate) mod compare;
 pub(crate) mod html;
 pub(crate) mod run;

@@ -1,0 +1,71 @@
+//! Finds where threads that have skipped a barrier or a warp operation rejoin the others, with work still ahead.
+//!
+//! That tells skipping from an early return, which is allowed.
+
+use std::collections::HashMap;
+
+use crate::analysis::ControlFlow;
+use crate::ir::{BlockId, Program, Shape, SiteId, Terminator};
+
+pub(in crate::check) struct Rejoins {
+    /// Each block's immediate post-dominator.
+    joins: Vec<Option<BlockId>>,
+    /// The block that ends in each barrier and warp operation.
+    meetings: HashMap<SiteId, BlockId>,
+    /// For each block, its position in `points`.
+    positions: Vec<Option<u32>>,
+    pub points: Vec<BlockId>,
+}
+
+impl Rejoins {
+    pub(super) fn of(program: &Program, control: &ControlFlow) -> Rejoins {
+        let joins: Vec<_> = program.block_ids().map(|id| control.block(id).join).collect();
+        let mut predecessors = vec![Vec::new(); program.blocks.len()];
+        for id in program.block_ids() {
+            program.block(id).terminator.successors().iter().for_each(|next| predecessors[next.index()].push(id));
+        }
+        let meetings = program.block_ids().filter(|&id| is_meeting(&program.block(id).terminator));
+        let meetings: Vec<BlockId> = meetings.collect();
+        let workers = program.block_ids().filter(|&id| {
+            let block = program.block(id);
+            is_meeting(&block.terminator)
+                || matches!(block.terminator, Terminator::Call { .. })
+                || block.instructions.iter().any(|instruction| !matches!(instruction.shape, Shape::Compute { .. }))
+        });
+        let leads_to_work = reached(program, workers.collect(), |id| &predecessors[id.index()]);
+        let after_meetings = meetings.iter().filter_map(|id| joins[id.index()]).collect();
+        let follows_meeting = reached(program, after_meetings, |id| joins[id.index()].as_slice());
+
+        let is_point = |id: usize| follows_meeting[id] && leads_to_work[id] && predecessors[id].len() > 1;
+        let points: Vec<BlockId> = program.block_ids().filter(|id| is_point(id.index())).collect();
+        let mut positions = vec![None; program.blocks.len()];
+        (0..).zip(&points).for_each(|(position, id)| positions[id.index()] = Some(position));
+        let meetings = meetings.into_iter().map(|id| (program.block(id).terminator_site, id)).collect();
+        Rejoins { joins, meetings, positions, points }
+    }
+
+    #[inline]
+    pub(in crate::check) fn position(&self, block: BlockId) -> Option<usize> {
+        self.positions[block.index()].map(|position| position as usize)
+    }
+
+    /// Whether every thread that passes the meeting at `site` comes to `point` later.
+    pub(in crate::check) fn follows(&self, point: BlockId, site: SiteId) -> bool {
+        let later = std::iter::successors(self.meetings.get(&site).copied(), |block| self.joins[block.index()]);
+        later.skip(1).take(self.joins.len()).any(|block| block == point)
+    }
+}
+
+fn is_meeting(terminator: &Terminator) -> bool {
+    matches!(terminator, Terminator::Barrier(_) | Terminator::Collective(_))
+}
+
+fn reached<'a>(program: &Program, mut pending: Vec<BlockId>, next: impl Fn(BlockId) -> &'a [BlockId]) -> Vec<bool> {
+    let mut reached = vec![false; program.blocks.len()];
+    while let Some(id) = pending.pop() {
+        if !std::mem::replace(&mut reached[id.index()], true) {
+            pending.extend(next(id));
+        }
+    }
+    reached
+}

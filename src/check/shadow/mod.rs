@@ -1,0 +1,258 @@
+//! Shadow memory: what has been written, and who has accessed it.
+
+mod buffers;
+mod history;
+mod judge;
+mod page;
+mod run;
+
+pub(super) use buffers::Buffers;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use buffers::Buffer;
+use judge::Judge;
+use page::{PAGE_BYTES, Page};
+use run::Run;
+
+use super::Common;
+use super::finding::{Action, Kind, Memory, Place};
+use super::initialised::PrivateBits;
+use super::order::BlockOrder;
+use super::stamp::{IN_FLIGHT, Time};
+use super::tally::{Actor, Mistake, Tally};
+use crate::ir::{SiteId, Space};
+use crate::ops::{WARP_SIZE, WarpWords};
+use crate::simt::Grid;
+
+/// Larger buffers keep no crowds, which could take a hundred times their size.
+const MAX_CROWDED_BYTES: u64 = 1 << 20;
+const CACHED_BUFFERS: usize = 64;
+
+/// Accesses of one role conflict with the same others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Role {
+    pub writes: bool,
+    pub strength: Strength,
+}
+
+impl Role {
+    pub(super) const PLAIN_STORE: Role = Role { writes: true, strength: Strength::Weak };
+}
+
+/// Among which threads an access is atomic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Strength {
+    Weak,
+    Block,
+    Device,
+}
+
+/// How an instruction treats memory.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Conduct {
+    pub role: Role,
+    /// It needs initialised bytes.
+    pub reads: bool,
+    /// It is strong, and its thread may act on the value that it finds.
+    pub observes: bool,
+    /// A volatile load of data, which is only right if the warp's lanes stay in step.
+    pub relies_on_lockstep: bool,
+    pub is_async: bool,
+}
+
+/// What all lanes of an access have in common.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Operation {
+    pub site: SiteId,
+    pub space: Space,
+    pub bytes: u64,
+    pub conduct: Conduct,
+}
+
+pub(super) struct WarpAccess<'a> {
+    pub operation: Operation,
+    /// Its position in the block.
+    pub warp: usize,
+    pub lanes: u32,
+    pub addresses: &'a [u64; WARP_SIZE],
+    /// The bytes of a plain store, in words.
+    pub stored: &'a [WarpWords],
+    /// If this is the end of an asynchronous copy, when that began.
+    pub issued: Option<Time>,
+}
+
+/// All else that judging an access takes.
+pub(super) struct Scene<'a> {
+    pub common: &'a Common,
+    pub order: &'a BlockOrder,
+    pub tally: &'a mut Tally,
+    /// Not needed for shared memory, nor at the end of a copy.
+    pub grid: Option<&'a Grid<'a>>,
+}
+
+/// One place's shadows of shared and local memory, and its way to those of the buffers.
+pub(super) struct Shadows {
+    /// Counts the place's blocks. Stamps in shared memory have it for a block, so earlier ones need no clearing.
+    tenant: u64,
+    shared_bytes: u64,
+    shared: Vec<Page>,
+    shared_written: PrivateBits,
+    local_written: Vec<PrivateBits>,
+    /// The buffer that each instruction last used, by its site.
+    recent: [Option<Arc<Buffer>>; CACHED_BUFFERS],
+}
+
+impl Shadows {
+    pub(super) fn new(Common { plan, shape, .. }: &Common) -> Shadows {
+        let shared_bytes = u64::from(plan.program.shared_bytes) + u64::from(shape.dynamic_shared_bytes);
+        let threads_with_local = if plan.program.local_bytes > 0 { shape.block_threads() } else { 0 };
+        Shadows {
+            tenant: 0,
+            shared_bytes,
+            shared: Page::covering(0..shared_bytes, shared_bytes).collect(),
+            shared_written: PrivateBits::default(),
+            local_written: vec![PrivateBits::default(); threads_with_local],
+            recent: [const { None }; CACHED_BUFFERS],
+        }
+    }
+
+    pub(super) fn start_block(&mut self) {
+        self.tenant += 1;
+        self.shared_written.clear();
+        self.local_written.iter_mut().for_each(PrivateBits::clear);
+    }
+
+    #[inline]
+    pub(super) fn has_written_all_shared(&self) -> bool {
+        self.has_written_shared(0..self.shared_bytes)
+    }
+
+    #[inline]
+    pub(super) fn has_written_shared(&self, bytes: Range<u64>) -> bool {
+        self.shared_written.first_unwritten(bytes).is_none()
+    }
+
+    /// The addresses of the buffer that this instruction last used, if reading it can be no mistake.
+    #[inline]
+    pub(super) fn safe_to_read(&self, site: SiteId) -> Option<&Range<u64>> {
+        let buffer = self.recent[site.index() % CACHED_BUFFERS].as_ref()?;
+        (buffer.written.is_none() && !buffer.is_target()).then_some(&buffer.addresses)
+    }
+
+    pub(super) fn access(&mut self, access: &WarpAccess, scene: &mut Scene) {
+        scene.tally.next_event();
+        for run in Run::all_in(access.addresses, access.lanes, access.operation.bytes) {
+            let (space, address) = access.operation.space.resolve(run.address);
+            let run = Run { address, ..run };
+            match space {
+                Space::Shared => self.access_shared(run, access, scene),
+                Space::Global => self.access_global(run, access, scene),
+                Space::Local => run.single_lanes().try_for_each(|run| self.access_local(run, access, scene)),
+                _ => None,
+            };
+        }
+    }
+
+    /// Like the next two, gives `None` for an access that will fault.
+    #[inline]
+    fn access_shared(&mut self, run: Run, access: &WarpAccess, scene: &mut Scene) -> Option<()> {
+        let run = run.up_to(self.shared_bytes)?;
+        scene.use_private(&mut self.shared_written, Memory::Shared, run, access);
+        let mut judge = scene.judge(access, self.tenant, None)?;
+        run.for_each_page(|start, part| {
+            judge.page_address = start;
+            self.shared[(start / PAGE_BYTES) as usize].visit(part, &mut judge);
+        });
+        Some(())
+    }
+
+    #[inline]
+    fn access_local(&mut self, run: Run, access: &WarpAccess, scene: &mut Scene) -> Option<()> {
+        let run = run.up_to(scene.common.plan.program.local_bytes.into())?;
+        scene.use_private(self.local_written.get_mut(access.warp * WARP_SIZE + run.lane)?, Memory::Local, run, access);
+        Some(())
+    }
+
+    #[inline]
+    fn access_global(&mut self, run: Run, access: &WarpAccess, scene: &mut Scene) -> Option<()> {
+        let (Operation { site, conduct, .. }, common) = (access.operation, scene.common);
+        let recent = &mut self.recent[site.index() % CACHED_BUFFERS];
+        if !recent.as_ref().is_some_and(|buffer| buffer.contains(run.address)) {
+            *recent = common.buffers.find(run.address, &common.plan.targets, scene.grid);
+        }
+        let buffer = recent.as_deref()?;
+        let run = run.up_to(buffer.addresses.end)?;
+        if let Some(written) = &buffer.written {
+            let (start, run) = (buffer.addresses.start, run.relative_to(buffer.addresses.start));
+            scene.expect_written(run, access, |bytes| written.first_unwritten(bytes), |at| buffer.place(start + at));
+            if conduct.role.writes {
+                written.mark(run.span());
+            }
+        }
+        if !buffer.is_target() {
+            conduct.role.writes.then(|| buffer.make_target())?;
+        }
+        let mut judge = scene.judge(access, scene.order.block, Some(buffer))?;
+        run.relative_to(buffer.origin()).for_each_page(|start, part| {
+            judge.page_address = buffer.origin() + start;
+            buffer.page(start).visit(part, &mut judge);
+        });
+        Some(())
+    }
+}
+
+impl Scene<'_> {
+    #[inline]
+    fn use_private(&mut self, written: &mut PrivateBits, space: Memory, run: Run, access: &WarpAccess) {
+        let place = |offset| Place { space, buffer: None, base: 0, offset };
+        self.expect_written(run, access, |bytes| written.first_unwritten(bytes), place);
+        if access.operation.conduct.role.writes {
+            written.mark(run.span());
+        }
+    }
+
+    #[inline]
+    fn expect_written(
+        &mut self,
+        run: Run,
+        access: &WarpAccess,
+        first_unwritten: impl Fn(Range<u64>) -> Option<u64>,
+        place: impl Fn(u64) -> Place,
+    ) {
+        if !access.operation.conduct.reads || access.issued.is_some() || first_unwritten(run.span()).is_none() {
+            return;
+        }
+        for lane in run.single_lanes() {
+            if let Some(offset) = first_unwritten(lane.span()) {
+                let (block, thread) = (self.order.block, access.warp * WARP_SIZE + lane.lane);
+                let culprit = Actor { block, thread, site: access.operation.site, action: Action::Read };
+                let mistake = Mistake { kind: Kind::UninitialisedRead, other: None, culprit, mask: None };
+                self.tally.note(mistake, || Some(place(offset)));
+            }
+        }
+    }
+
+    /// `None` once the block has run out of times.
+    #[inline]
+    fn judge<'j>(&'j mut self, access: &'j WarpAccess, block: u64, buffer: Option<&'j Buffer>) -> Option<Judge<'j>> {
+        let (Common { plan, layout, .. }, order) = (self.common, self.order);
+        let stamp = |time| layout.stamp(block, time, access.operation.site, access.warp * WARP_SIZE);
+        let is_in_flight = access.operation.conduct.is_async && access.issued.is_none();
+        let is_small = buffer.is_none_or(|buffer| buffer.addresses.end - buffer.addresses.start <= MAX_CROWDED_BYTES);
+        (!order.is_exhausted() || access.issued.is_some()).then(|| Judge {
+            access,
+            stamp: stamp(order.now) | if is_in_flight { IN_FLIGHT } else { 0 },
+            finishes: access.issued.map(|time| stamp(time) | IN_FLIGHT),
+            layout: *layout,
+            horizon: layout.horizon(if buffer.is_some() { block } else { 0 }, block, order.floor),
+            keeps_crowds: plan.has_partial_order && is_small,
+            plan,
+            order,
+            tally: self.tally,
+            buffer,
+            page_address: 0,
+        })
+    }
+}

@@ -1,0 +1,149 @@
+//! The report of `check`.
+
+use std::fmt::{self, Display, Formatter};
+
+use serde::Serialize;
+
+use super::run::RunReport;
+use super::text::count;
+use crate::check::{Action, Finding, Findings, Kind, Memory, Party, Place};
+
+/// One missing barrier in an unrolled loop can give hundreds of pairs of PTX lines. The JSON document has them all.
+const SHOWN: usize = 25;
+
+#[derive(Serialize)]
+pub(crate) struct Document<'a> {
+    #[serde(flatten)]
+    pub run: &'a RunReport,
+    #[serde(flatten)]
+    pub found: &'a Findings,
+}
+
+/// Each finding as a paragraph; nothing if there is none.
+pub(crate) struct Text<'a>(pub &'a Findings);
+
+/// `check has 2 findings`
+pub(crate) fn summary(found: &Findings) -> String {
+    match found.findings.len() {
+        0 => "check has no findings".to_owned(),
+        1 => "check has 1 finding".to_owned(),
+        many => format!("check has {} findings", count(many as u64)),
+    }
+}
+
+impl Display for Text<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Findings { findings, partly_checked_blocks } = self.0;
+        let mut shown: Vec<&Finding> = findings.iter().collect();
+        // The first of each kind in each kernel comes before the hundredth of any.
+        let ranks =
+            findings.chunk_by(|a, b| (&a.kernel, a.kind) == (&b.kernel, b.kind)).flat_map(|alike| 0..alike.len());
+        let mut ranks = ranks.collect::<Vec<_>>().into_iter();
+        shown.sort_by_cached_key(|_| ranks.next());
+        shown.iter().take(SHOWN).try_for_each(|finding| write_finding(f, finding))?;
+        if findings.len() > SHOWN {
+            writeln!(f, "... and {} more, which --json lists\n", count((findings.len() - SHOWN) as u64))?;
+        }
+        if *partly_checked_blocks > 0 {
+            let blocks = count(*partly_checked_blocks);
+            writeln!(f, "note: {blocks} block(s) synchronised too often to be checked for races to their end\n")?;
+        }
+        Ok(())
+    }
+}
+
+fn write_finding(f: &mut Formatter<'_>, finding: &Finding) -> fmt::Result {
+    let times = if finding.count == 1 { "once".to_owned() } else { format!("{} times", count(finding.count)) };
+    writeln!(f, "{} in kernel `{}`, {times}", title(finding), finding.kernel)?;
+    if let Some(place) = &finding.memory {
+        writeln!(f, "  for example at {}", describe(place))?;
+    }
+    finding.parties.iter().try_for_each(|party| write_party(f, party))?;
+    writeln!(f, "  help: {}\n", advice(finding))
+}
+
+fn write_party(f: &mut Formatter<'_>, party: &Party) -> fmt::Result {
+    let Party { block: [bx, by, bz], thread: [tx, ty, tz], file, line, instruction, .. } = party;
+    let verb = match party.action {
+        Action::Read => "reads",
+        Action::Write => "writes",
+        Action::Arrive => "arrives",
+        Action::Skip => "goes on without arriving",
+    };
+    writeln!(f, "  block ({bx}, {by}, {bz}), thread ({tx}, {ty}, {tz}) {verb}\n    at {file}:{line}: {instruction}")?;
+    for (depth, source) in party.source.iter().enumerate() {
+        writeln!(f, "    {} {}:{}", if depth == 0 { "from" } else { "inlined at" }, source.file, source.line)?;
+    }
+    Ok(())
+}
+
+/// Where the two parties stand to each other.
+enum Reach {
+    Thread,
+    Warp,
+    Block,
+    Grid,
+}
+
+fn reach(finding: &Finding) -> Reach {
+    match &finding.parties[..] {
+        [a, b] if a.block != b.block => Reach::Grid,
+        [a, b] if a.warp != b.warp => Reach::Block,
+        [a, b] if a.thread != b.thread => Reach::Warp,
+        _ => Reach::Thread,
+    }
+}
+
+fn title(finding: &Finding) -> String {
+    let memory = match finding.memory.as_ref().map(|place| place.space) {
+        Some(Memory::Shared) => "shared memory",
+        Some(Memory::Local) => "local memory",
+        _ => "global memory",
+    };
+    let mask = finding.mask.unwrap_or_default();
+    match (finding.kind, reach(finding)) {
+        (Kind::Race, Reach::Thread) => format!("race in {memory} with an unfinished copy"),
+        (Kind::Race, Reach::Warp) => format!("race in {memory} inside a warp"),
+        (Kind::Race, Reach::Block) => format!("race in {memory} between warps"),
+        (Kind::Race, Reach::Grid) => format!("race in {memory} between blocks"),
+        (Kind::UninitialisedRead, _) => format!("uninitialised read of {memory}"),
+        (Kind::DivergentBarrier, _) => "barrier reached at two different instructions".to_owned(),
+        (Kind::SkippedBarrier, _) => "barrier that only part of a block reaches".to_owned(),
+        (Kind::LaneOutsideMask, _) => format!("warp mask {mask:#010x} that leaves out a lane which takes part"),
+        (Kind::AbsentLane, _) => format!("warp mask {mask:#010x} that names a lane which does not take part"),
+    }
+}
+
+fn describe(Place { space, buffer, base, offset }: &Place) -> String {
+    match (space, buffer) {
+        (Memory::Shared, _) => format!("offset {offset} of the block's memory"),
+        (Memory::Local, _) => format!("offset {offset} of the thread's memory"),
+        (Memory::Global, Some(name)) => format!("offset {offset} of `{name}`"),
+        (Memory::Global, None) => format!("offset {offset} of the buffer at {base:#x}"),
+    }
+}
+
+fn advice(finding: &Finding) -> &'static str {
+    let is_copy = finding.parties.first().is_some_and(|party| party.instruction.contains("cp.async"));
+    match (finding.kind, reach(finding)) {
+        (Kind::Race, _) if is_copy => {
+            "wait for the copy's group first, and then synchronise the threads that use its bytes"
+        }
+        (Kind::Race, Reach::Thread | Reach::Warp) => {
+            "lanes are scheduled independently, so __syncwarp() must part the two"
+        }
+        (Kind::Race, Reach::Block) => "part the two with __syncthreads(), or make both atomic",
+        (Kind::Race, Reach::Grid) => {
+            "make both atomic, use two launches, or pass a flag with __threadfence() before it is set and after it is read"
+        }
+        (Kind::UninitialisedRead, _) => {
+            "nothing has written these bytes yet, so on a GPU they hold whatever was left there"
+        }
+        (Kind::DivergentBarrier | Kind::SkippedBarrier, _) => {
+            "every thread that has not exited must come to the same __syncthreads(), so move it out of the condition"
+        }
+        (Kind::LaneOutsideMask | Kind::AbsentLane, _) => {
+            "the mask must name exactly the lanes that take part; __ballot_sync() before the branch gives those"
+        }
+    }
+}
