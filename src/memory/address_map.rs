@@ -1,9 +1,10 @@
 //! Global memory: allocations and the device addresses that lead to them.
 
 use std::collections::BTreeMap;
+use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{HostBytes, View};
 
@@ -11,6 +12,8 @@ use super::{HostBytes, View};
 const DEVICE_ADDRESSES: std::ops::Range<u64> = 1 << 49..1 << 63;
 /// No 32-bit index into elements of up to 16 bytes reaches from one allocation into another.
 const GAP: u64 = 1 << 36;
+/// A stray address this close to an allocation at a host address was probably meant for it.
+const HOST_REACH: u64 = 4096;
 
 /// A request for this many bytes could not be met.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -36,6 +39,11 @@ pub(crate) struct Allocation {
 impl Allocation {
     pub(crate) fn view(&self) -> View<'_> {
         self.bytes.view()
+    }
+
+    /// Whether the host reaches the bytes at the same address as kernels do.
+    pub(crate) fn is_at_host_address(&self) -> bool {
+        !Memory::is_device_address(self.address)
     }
 
     pub(crate) fn region(&self) -> Region<'_> {
@@ -76,7 +84,9 @@ impl AddressMap {
                 + address.saturating_sub(allocation.address + allocation.view().len())
         };
         let neighbours = self.at_or_below(address).into_iter().chain(self.0.range(address..).next().map(|(_, a)| a));
-        neighbours.min_by_key(distance).filter(|allocation| distance(allocation) < GAP / 2)
+        // Other host memory lies all around an allocation at a host address.
+        let reach = |allocation: &Allocation| if allocation.is_at_host_address() { HOST_REACH } else { GAP / 2 };
+        neighbours.min_by_key(distance).filter(|allocation| distance(allocation) < reach(allocation))
     }
 
     fn at_or_below(&self, address: u64) -> Option<&Arc<Allocation>> {
@@ -108,19 +118,53 @@ impl Memory {
         Memory { capacity: (pages as u64).saturating_mul(page_bytes as u64), state: Mutex::new(state) }
     }
 
+    /// Whether the address is one that the host cannot follow, be anything allocated there or not.
+    pub(crate) fn is_device_address(address: u64) -> bool {
+        address >= DEVICE_ADDRESSES.start
+    }
+
     /// Zeroed bytes, which stay mapped until [`Memory::free`].
     pub(crate) fn allocate(&self, len: u64, usage: Usage) -> Result<Arc<Allocation>, OutOfMemory> {
-        let mut state = self.state.lock();
-        if len > self.capacity.saturating_sub(state.used) {
-            return Err(OutOfMemory(len));
-        }
+        let mut state = self.with_room_for(len)?;
         let bytes = HostBytes::zeroed(len)?;
         bytes.prefer_large_pages();
         let address = state.unused_addresses(len.next_multiple_of(GAP) + GAP);
-        let allocation = Arc::new(Allocation { address, usage, name: OnceLock::new(), bytes });
-        Arc::make_mut(&mut state.map).0.insert(address, allocation.clone());
-        state.used += len;
-        Ok(allocation)
+        Ok(state.insert(Allocation { address, usage, name: OnceLock::new(), bytes }.into()))
+    }
+
+    /// As [`Memory::allocate`], but kernels use the bytes' host address, as they do for pinned and managed memory.
+    pub(crate) fn allocate_at_host_address(&self, len: u64) -> Result<Arc<Allocation>, OutOfMemory> {
+        let mut state = self.with_room_for(len)?;
+        // With a spare byte, running off the end never leads into a neighbour.
+        Ok(state.insert(at_host_address(HostBytes::in_pages(len, 1)?)))
+    }
+
+    /// Lets kernels reach the host's own bytes at their host address. `None` if they can reach some already.
+    ///
+    /// # Safety
+    ///
+    /// The bytes stay valid until they are freed here and the launches running then have ended.
+    pub(crate) unsafe fn lend(&self, start: NonNull<u8>, len: u64) -> Option<Arc<Allocation>> {
+        // SAFETY: the caller's promise.
+        self.restore(at_host_address(unsafe { HostBytes::borrowed(start, len) }))
+    }
+
+    /// Maps an allocation again that [`Memory::free`] gave back. `None` if any of its addresses is taken.
+    pub(crate) fn restore(&self, allocation: Arc<Allocation>) -> Option<Arc<Allocation>> {
+        let mut state = self.state.lock();
+        let last = allocation.address.checked_add(allocation.view().len().saturating_sub(1))?;
+        let below = state.map.at_or_below(last);
+        let is_free = below.is_none_or(|below| below.address + below.view().len().max(1) <= allocation.address);
+        is_free.then(|| state.insert(allocation))
+    }
+
+    /// The bytes that are allocated, and the most that can be.
+    pub(crate) fn used_and_capacity(&self) -> (u64, u64) {
+        (self.state.lock().used, self.capacity)
+    }
+
+    fn with_room_for(&self, len: u64) -> Result<MutexGuard<'_, State>, OutOfMemory> {
+        Some(self.state.lock()).filter(|state| len <= self.capacity.saturating_sub(state.used)).ok_or(OutOfMemory(len))
     }
 
     /// Unmaps the allocation that starts at `address`. Launches that are running keep it.
@@ -136,7 +180,17 @@ impl Memory {
     }
 }
 
+fn at_host_address(bytes: HostBytes) -> Arc<Allocation> {
+    Arc::new(Allocation { address: bytes.view().as_ptr() as u64, usage: Usage::Global, name: OnceLock::new(), bytes })
+}
+
 impl State {
+    fn insert(&mut self, allocation: Arc<Allocation>) -> Arc<Allocation> {
+        Arc::make_mut(&mut self.map).0.insert(allocation.address, allocation.clone());
+        self.used += allocation.view().len();
+        allocation
+    }
+
     fn unused_addresses(&mut self, span: u64) -> u64 {
         loop {
             if self.next_address + span > DEVICE_ADDRESSES.end {
@@ -173,6 +227,22 @@ mod tests {
         let kept = memory.allocate(8, Usage::Global).unwrap().address;
         memory.state.lock().next_address = DEVICE_ADDRESSES.end;
         assert!(memory.allocate(8, Usage::Global).unwrap().address > kept);
+    }
+
+    #[test]
+    fn host_memory_is_reached_at_its_own_address_and_only_once() {
+        let memory = Memory::new();
+        let own = memory.allocate_at_host_address(4096).unwrap();
+        assert_eq!((own.address, own.address % 256), (own.view().as_ptr() as u64, 0));
+        let mut bytes = [0_u8, 1, 2, 3, 4, 5, 6, 7];
+        let start = NonNull::from(&mut bytes).cast::<u8>();
+        // SAFETY: the ranges lie in `bytes`, which is not used otherwise.
+        let lend = |offset, len| unsafe { memory.lend(start.add(offset), len) }.map(|lent| lent.address);
+        let address = lend(2, 4).unwrap();
+        assert_eq!([lend(0, 3), lend(5, 1), lend(0, 8)], [None; 3]);
+        assert_eq!(memory.map().find(address + 3).unwrap().view().get::<u8>(3), Some(5));
+        assert!(memory.map().find(address + 4).is_none());
+        assert!(lend(6, 2).is_some());
     }
 
     #[test]

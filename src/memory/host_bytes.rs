@@ -28,6 +28,8 @@ pub(crate) struct HostBytes {
 enum Owner {
     Lines(Vec<Line>),
     Pages(MmapRaw),
+    /// The caller of [`HostBytes::borrowed`].
+    Lender,
 }
 
 // SAFETY: the bytes belong to no thread, and `View` says what happens when threads share them.
@@ -37,15 +39,27 @@ unsafe impl Sync for HostBytes {}
 
 impl HostBytes {
     pub(crate) fn zeroed(len: u64) -> Result<HostBytes, OutOfMemory> {
-        let (start, owner) = if len < MAPPED_BYTES {
-            let mut lines = vec![Line::new([0; LINE_BYTES]); (len as usize).div_ceil(LINE_BYTES)];
-            (lines.as_mut_ptr().cast(), Owner::Lines(lines))
-        } else {
-            let size = usize::try_from(len).map_err(|_| OutOfMemory(len))?;
-            let pages = MmapRaw::from(MmapOptions::new().len(size).map_anon().map_err(|_| OutOfMemory(len))?);
-            (pages.as_mut_ptr(), Owner::Pages(pages))
-        };
-        Ok(HostBytes { start: NonNull::new(start).ok_or(OutOfMemory(len))?, len, _owner: owner })
+        if len >= MAPPED_BYTES {
+            return HostBytes::in_pages(len, 0);
+        }
+        let mut lines = vec![Line::new([0; LINE_BYTES]); (len as usize).div_ceil(LINE_BYTES)];
+        let start = NonNull::new(lines.as_mut_ptr().cast()).ok_or(OutOfMemory(len))?;
+        Ok(HostBytes { start, len, _owner: Owner::Lines(lines) })
+    }
+
+    /// Zeroed bytes at the start of a page, with `spare` more after them that nothing else is given.
+    pub(super) fn in_pages(len: u64, spare: u64) -> Result<HostBytes, OutOfMemory> {
+        let size = usize::try_from(len.saturating_add(spare)).map_err(|_| OutOfMemory(len))?;
+        let pages = MmapRaw::from(MmapOptions::new().len(size).map_anon().map_err(|_| OutOfMemory(len))?);
+        let start = NonNull::new(pages.as_mut_ptr()).ok_or(OutOfMemory(len))?;
+        Ok(HostBytes { start, len, _owner: Owner::Pages(pages) })
+    }
+
+    /// # Safety
+    ///
+    /// The `len` bytes at `start` stay valid for as long as anything reaches them through the result.
+    pub(super) unsafe fn borrowed(start: NonNull<u8>, len: u64) -> HostBytes {
+        HostBytes { start, len, _owner: Owner::Lender }
     }
 
     /// Asks for large pages, which make sweeps and gathers over big buffers faster. A refusal is harmless.

@@ -119,16 +119,17 @@ impl std::fmt::Debug for Module {
 
 impl ModuleState {
     fn place_variables(&mut self) -> Result<(), Error> {
-        let mut allocate = |bytes: u64, usage: Usage, name: &str| -> Result<u64, Error> {
-            let allocation = self.device.0.memory.allocate(bytes, usage)?;
+        let memory = &self.device.0.memory;
+        let mut keep = |allocation: Arc<Allocation>, name: &str| -> Result<u64, Error> {
             allocation.name.get_or_init(|| name.into());
             self.allocations.push(allocation.clone());
             Ok(allocation.address)
         };
-        let constant_bank = allocate(self.lowered.constant_bank_bytes, Usage::Constant, "the constant bank")?;
+        let constant_bank = keep(memory.allocate(self.lowered.constant_bank_bytes, Usage::Constant)?, "the constant bank")?;
         let place = |variable: &lower::Variable| match variable.bank_offset {
             Some(offset) => Ok(constant_bank + offset),
-            None => allocate(variable.size, Usage::Global, &variable.name),
+            None if variable.managed => keep(memory.allocate_at_host_address(variable.size)?, &variable.name),
+            None => keep(memory.allocate(variable.size, Usage::Global)?, &variable.name),
         };
         let variables = self.lowered.variables.iter().map(place).collect::<Result<_, _>>()?;
         self.placement = Placement { constant_bank, variables };
