@@ -33,6 +33,8 @@ mod arch;
 mod check;
 mod cli;
 mod compare;
+#[cfg(drop_in)]
+mod cuda;
 mod diag;
 mod engine;
 mod ir;
@@ -53,6 +55,8 @@ pub mod workloads;
 
 pub use arch::{GpuModel, ModelError};
 pub use cli::command_line;
+#[cfg(drop_in)]
+pub use cuda::on_load;
 pub use diag::Diagnostic;
 pub use lower::Parameter;
 pub use runtime::{Arg, Buffer, Device, DeviceBuilder, Engine, Error, Kernel, Launch, LaunchReport, Module, Texture};

@@ -53,6 +53,12 @@ pub(super) fn gpu_model(name: &Path) -> Result<GpuModel, Failure> {
     }
 }
 
+/// The TOML text of the model that `--gpu` names, once [`gpu_model`] has accepted it.
+#[cfg(drop_in)]
+pub(super) fn gpu_text(name: &Path) -> Result<String, Failure> {
+    crate::arch::built_in_text(&name.to_string_lossy()).map_or_else(|_| read_toml(name), |text| Ok(text.into()))
+}
+
 /// The name and the PTX of each file of a module. Those of CUDA source are compiled.
 pub(super) fn ptx_texts(
     paths: &[PathBuf],

@@ -3,6 +3,7 @@
 mod check;
 mod compare;
 mod compile;
+mod exec;
 mod failure;
 mod files;
 mod inspect;
@@ -45,6 +46,7 @@ enum Command {
     Run(run::Run),
     Check(check::Check),
     Compare(compare::Compare),
+    Exec(exec::Exec),
     Inspect(inspect::Inspect),
     List(list::List),
     /// Prints a script that completes warpline's commands in a shell
@@ -61,6 +63,7 @@ pub fn command_line() -> ExitCode {
         Command::Run(command) => command.execute(),
         Command::Check(command) => command.execute(),
         Command::Compare(command) => command.execute(),
+        Command::Exec(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
         Command::List(command) => command.execute(),
         Command::Completions { shell } => completions(shell),

@@ -124,9 +124,7 @@ impl DeviceOptions {
 }
 
 pub(super) fn engine_parser() -> impl TypedValueParser<Value = Engine> {
-    const ENGINES: [Engine; 4] = [Engine::Auto, Engine::Simd, Engine::Jit, Engine::Reference];
-    let named = |name: String| ENGINES.into_iter().find(|engine| engine.name() == name).unwrap_or_default();
-    PossibleValuesParser::new(ENGINES.map(Engine::name)).map(named)
+    PossibleValuesParser::new(Engine::ALL.map(Engine::name)).map(|name| Engine::named(&name).unwrap_or_default())
 }
 
 fn named_file(text: &str) -> Result<(String, PathBuf), String> {

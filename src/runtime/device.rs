@@ -33,6 +33,12 @@ pub enum Engine {
 }
 
 impl Engine {
+    pub(crate) const ALL: [Engine; 4] = [Engine::Auto, Engine::Simd, Engine::Jit, Engine::Reference];
+
+    pub(crate) fn named(name: &str) -> Option<Engine> {
+        Engine::ALL.into_iter().find(|engine| engine.name() == name)
+    }
+
     /// The name on the command line and in reports.
     pub fn name(self) -> &'static str {
         match self {

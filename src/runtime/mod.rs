@@ -15,3 +15,7 @@ pub use kernel::Kernel;
 pub use launch::{Arg, Launch, LaunchReport};
 pub use module::Module;
 pub use texture::Texture;
+
+// The CUDA APIs manage memory and describe textures in these terms.
+pub(crate) use crate::memory::{Allocation, Memory, Usage};
+pub(crate) use crate::simt::service::texture::{Level, Mipmap};

@@ -1,0 +1,68 @@
+//! Links the `warpline` executable as a shared library that also runs, so that one file is the command, `libcuda` and
+//! `libcudart`. The exported names exist in the executable alone: a program that depends on this crate gets none.
+
+use std::path::PathBuf;
+use std::{env, fs};
+
+const EXPORTS: &str = include_str!("src/cuda/abi/exports.txt");
+
+/// Programs ask for these versions. A symbol that is in none of them answers for all.
+const VERSIONS: &str = "
+libcudart.so.12 {};
+libcudart.so.13 { local: _ZN*; _R*; rust_*; DW.ref.*; main; _start; _IO_stdin_used; data_start; __data_start; };
+libnvJitLink.so.12 {};
+libnvJitLink.so.13 {};
+";
+
+/// The loader's path makes the library runnable. Each object's `_init` calls `__gmon_start__`, if there is one, before
+/// that object's constructors; `.init_array` serves where a program has its own.
+const PRELUDE: &str = r#"
+.pushsection .interp, "aR"
+.asciz "/lib64/ld-linux-x86-64.so.2"
+.popsection
+.pushsection .init_array, "aw"
+.balign 8
+.quad .Lon_load
+.popsection
+.globl __gmon_start__
+.type __gmon_start__, @function
+__gmon_start__:
+.Lon_load:
+    lea .Lstubs(%rip), %rdi
+    lea .Ltargets(%rip), %rsi
+    jmp {on_load}@PLT
+.balign 16
+.Lstubs:
+"#;
+
+fn main() -> std::io::Result<()> {
+    println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-check-cfg=cfg(drop_in)");
+    let target = |key| env::var(format!("CARGO_CFG_TARGET_{key}")).unwrap_or_default();
+    let platform = ["ARCH", "POINTER_WIDTH", "OS", "ENV"].map(target);
+    if platform != ["x86_64", "64", "linux", "gnu"] || target("FEATURE").contains("crt-static") {
+        return Ok(());
+    }
+    let folder = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
+    fs::write(folder.join("exports.s"), assembly())?;
+    fs::write(folder.join("versions.map"), VERSIONS)?;
+    println!("cargo::rustc-cfg=drop_in");
+    let versions = format!("--version-script={}", folder.join("versions.map").display());
+    for argument in ["-shared", "-l:Scrt1.o", "-Wl,-e,_start", "-Wl,-soname,libcuda.so.1", "-Xlinker", &versions] {
+        println!("cargo::rustc-link-arg-bins={argument}");
+    }
+    Ok(())
+}
+
+/// A stub of 16 bytes for each export; `src/cuda/abi/exports.rs` describes the other side.
+fn assembly() -> String {
+    let symbols = EXPORTS.lines().filter_map(|line| line.split(' ').next());
+    let stubs = symbols.enumerate().map(|(index, symbol)| {
+        format!(
+            ".globl \"{symbol}\"\n.type \"{symbol}\", @function\n\"{symbol}\":\n\
+             mov ${index}, %eax\nmovd %eax, %xmm0\njmp *.Ltargets+8*{index}(%rip)\n.balign 16\n"
+        )
+    });
+    let (stubs, count) = (stubs.collect::<String>(), EXPORTS.lines().count());
+    format!("{PRELUDE}{stubs}.pushsection .bss\n.balign 8\n.Ltargets: .zero 8*{count}\n.popsection\n")
+}

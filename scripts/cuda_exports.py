@@ -1,0 +1,62 @@
+#!/usr/bin/env python3
+"""Prints src/cuda/abi/exports.txt: cuda_exports.py cudaTypedefs.h libcudart.so.12 libcudart.so.13"""
+
+import re
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+# These take other arguments, or give another answer, in CUDA 13 than in CUDA 12.
+CHANGED = {
+    "cudaGetDeviceProperties",
+    "cudaGraphAddDependencies",
+    "cudaGraphAddNode",
+    "cudaGraphGetEdges",
+    "cudaGraphNodeGetDependencies",
+    "cudaGraphNodeGetDependentNodes",
+    "cudaGraphRemoveDependencies",
+    "cudaMemAdvise",
+    "cudaMemPrefetchAsync",
+    "cudaRuntimeGetVersion",
+    "cudaStreamGetCaptureInfo",
+    "cudaStreamUpdateCaptureDependencies",
+}
+# The first call that a program makes into each of NVIDIA's libraries.
+LIBRARIES = """cublasCreate_v2 cublasLtCreate cublasXtCreate cudnnCreate cufftCreate cufftPlan1d cufftPlan2d cufftPlan3d
+cufftPlanMany curandCreateGenerator cusolverDnCreate cusolverSpCreate cusparseCreate"""
+
+
+def driver_names(typedefs: Path) -> Iterator[str]:
+    """The nth edition of a call is exported as NAME_vn. Each comes with the CUDA version that brought it."""
+    headers = [typedefs, typedefs.with_name("cudaProfilerTypedefs.h"), typedefs.with_name("cudaGLTypedefs.h")]
+    text = "".join(header.read_text() for header in headers)
+    editions: dict[str, set[int]] = defaultdict(set)
+    per_thread: dict[str, str] = {}
+    for name, version, suffix in re.findall(r"\*PFN_(cu\w+?)_v(\d+)(_pt..)?\)", text):
+        if suffix:
+            per_thread[name] = suffix
+        else:
+            editions[name].add(int(version))
+    for name, versions in editions.items():
+        for edition, since in enumerate(sorted(versions), 1):
+            symbol = name if edition == 1 else f"{name}_v{edition}"
+            yield f"{symbol} {since}"
+            if name in per_thread:
+                yield f"{symbol}{per_thread[name]} {since}"
+
+
+def runtime_names(library: str) -> Iterator[str]:
+    listing = subprocess.run(["nm", "-D", "--defined-only", library], capture_output=True, text=True, check=True)
+    for name, version in re.findall(r" T (\w+)@@(\S+)", listing.stdout):
+        if name.removesuffix("_ptsz") not in CHANGED:
+            yield name
+        else:
+            yield f"{name}@{version}" if version.endswith(".12") else f"{name}@@{version}"
+
+
+if __name__ == "__main__":
+    names = {*driver_names(Path(sys.argv[1])), *LIBRARIES.split()}
+    names.update(name for library in sys.argv[2:] for name in runtime_names(library))
+    print("\n".join(sorted(names)))

@@ -1,0 +1,155 @@
+//! Turns Rust functions into C entry points, and does what every call does before and after its work.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::{Code, Export, ExportIndex, Status};
+use crate::cuda::api::Context;
+use crate::cuda::process::{Process, say_once};
+
+thread_local! {
+    static LAST_ERROR: Cell<i32> = const { Cell::new(0) };
+    static PER_THREAD: Cell<bool> = const { Cell::new(false) };
+}
+
+/// A heading in the manual, and the function that registers its calls.
+pub(crate) type Area = (&'static str, fn(&mut Calls));
+
+/// What must exist before a call can run. The runtime API makes it; the driver API fails without it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Needs {
+    Nothing,
+    Driver,
+    /// A current context in which no kernel has faulted.
+    Context,
+}
+
+pub(super) struct Call {
+    pub address: usize,
+    pub needs: Needs,
+    #[cfg(test)]
+    pub area: &'static str,
+}
+
+/// Implementations by name. Each method takes several names, between spaces; `NAME@12` is CUDA 12's edition of a
+/// runtime call that CUDA 13 changed. A function may leave out arguments at the end that it has no use for.
+#[derive(Default)]
+pub(crate) struct Calls {
+    pub area: &'static str,
+    pub(super) by_name: HashMap<&'static str, Call>,
+}
+
+impl Calls {
+    /// A call that works in the current context.
+    pub(crate) fn in_context<Arguments>(&mut self, names: &'static str, body: impl Body<Arguments>) {
+        self.add(names, Needs::Context, body.entry_point());
+    }
+
+    /// A call that needs the device, but no context.
+    pub(crate) fn on_device<Arguments>(&mut self, names: &'static str, body: impl Body<Arguments>) {
+        self.add(names, Needs::Driver, body.entry_point());
+    }
+
+    /// A call that works before `cuInit`.
+    pub(crate) fn any_time<Arguments>(&mut self, names: &'static str, body: impl Body<Arguments>) {
+        self.add(names, Needs::Nothing, body.entry_point());
+    }
+
+    /// An `extern "C"` function that returns something other than a status, and cannot panic.
+    pub(crate) fn raw(&mut self, names: &'static str, function: *const ()) {
+        self.add(names, Needs::Nothing, function as usize);
+    }
+
+    fn add(&mut self, names: &'static str, needs: Needs, address: usize) {
+        for name in names.split_whitespace() {
+            let call = Call {
+                address,
+                needs,
+                #[cfg(test)]
+                area: self.area,
+            };
+            let earlier = self.by_name.insert(name, call);
+            debug_assert!(earlier.is_none(), "{name} is implemented twice");
+        }
+    }
+}
+
+/// A function, or a closure that captures nothing, whose arguments are laid out as in C.
+pub(crate) trait Body<Arguments> {
+    fn entry_point(self) -> usize;
+}
+
+/// Implements [`Body`] for this many arguments and for all fewer.
+macro_rules! bodies {
+    ($($first:ident $($rest:ident)*)?) => {
+        bodies!(@one $($first $($rest)*)?);
+        $(bodies!($($rest)*);)?
+    };
+    (@one $($T:ident)*) => {
+        impl<Function: Fn($($T),*) -> Status + Copy, $($T),*> Body<($($T,)*)> for Function {
+            fn entry_point(self) -> usize {
+                #[allow(non_snake_case)]
+                extern "C" fn entry<Function, $($T),*>(index: ExportIndex, $($T: $T),*) -> i32
+                where
+                    Function: Fn($($T),*) -> Status,
+                {
+                    const { assert!(size_of::<Function>() == 0) };
+                    // SAFETY: the type has no bytes and is `Copy`, and `entry_point` was given a value of it.
+                    let body: Function = unsafe { std::mem::zeroed() };
+                    let mut work = Some(move || body($($T),*));
+                    enter(index.export(), &mut || work.take().map_or(Ok(()), |work| work()))
+                }
+                entry::<Function, $($T),*> as *const () as usize
+            }
+        }
+    };
+}
+
+bodies!(A B C D E F G H I J K);
+
+fn enter(export: &Export, body: &mut dyn FnMut() -> Status) -> i32 {
+    let driver = export.is_driver_call();
+    PER_THREAD.set(export.is_per_thread());
+    let work = || {
+        if export.needs != Needs::Nothing {
+            if driver { Process::get() } else { Process::start() }?;
+        }
+        if export.needs == Needs::Context {
+            if driver { Context::current() } else { Context::current_or_primary() }?.health()?;
+        }
+        body()
+    };
+    let status = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        say_once(format_args!("{} failed because of a bug in warpline", export.name));
+        Err(Code::Unknown)
+    });
+    match status {
+        Ok(()) => 0,
+        Err(code) if driver => code.for_driver() as i32,
+        Err(code) => {
+            LAST_ERROR.set(code as i32);
+            code as i32
+        }
+    }
+}
+
+/// The target of every name that has no implementation.
+pub(super) extern "C" fn unsupported(index: ExportIndex) -> i32 {
+    let export = index.export();
+    enter(export, &mut || Err(Code::unsupported(export.name)))
+}
+
+/// The calling thread's latest error from the runtime API.
+pub(crate) extern "C" fn last_error() -> i32 {
+    LAST_ERROR.get()
+}
+
+pub(crate) extern "C" fn take_last_error() -> i32 {
+    LAST_ERROR.take()
+}
+
+/// Whether the call in progress comes from code built with `--default-stream per-thread`.
+pub(crate) fn null_stream_is_per_thread() -> bool {
+    PER_THREAD.get()
+}

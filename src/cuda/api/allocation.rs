@@ -1,0 +1,179 @@
+//! Device, pinned, managed and registered memory.
+
+use std::collections::BTreeMap;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::Context;
+use super::attributes::TEXTURE_ALIGNMENT;
+use super::copy::{Extent, PitchedPointer};
+use super::device::total_memory;
+use super::pool::Pool;
+use crate::cuda::abi::{Address, Calls, Code, Handle, Out, Status, require};
+use crate::cuda::graph::capture;
+use crate::cuda::process::{flush_output, memory};
+use crate::runtime::{Allocation, Usage};
+
+const HOST_ALLOCATION_FLAGS: u32 = 0x7;
+const HOST_REGISTRATION_FLAGS: u32 = 0xf;
+const ATTACH_GLOBAL: u32 = 1;
+const ATTACH_HOST: u32 = 2;
+
+/// What the program has allocated, by address. Variables and arrays are in the device's map, but not here.
+static BLOCKS: Mutex<BTreeMap<Address, Block>> = Mutex::new(BTreeMap::new());
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Device,
+    Managed,
+    Pinned,
+    Registered,
+}
+
+#[derive(Clone)]
+pub(super) struct Block {
+    pub allocation: Arc<Allocation>,
+    pub kind: Kind,
+    pub flags: u32,
+    pub owner: Handle<Context>,
+    pub pool: Option<Arc<Pool>>,
+    /// Never used for another block, as an address may be.
+    pub id: u64,
+}
+
+impl Block {
+    pub(super) fn new(allocation: Arc<Allocation>, kind: Kind) -> Block {
+        Block { allocation, kind, flags: 0, owner: Context::current_handle(), pool: None, id: Handle::<()>::fresh().0 }
+    }
+
+    /// The block, or the variable, that has a byte at `address`.
+    pub(super) fn around(address: Address) -> Status<Block> {
+        let allocation = memory()?.map().find(address).ok_or(Code::InvalidValue)?.clone();
+        Ok(BLOCKS.lock().get(&allocation.address).cloned().unwrap_or_else(|| {
+            let kind = if allocation.is_at_host_address() { Kind::Managed } else { Kind::Device };
+            Block { id: allocation.address, ..Block::new(allocation, kind) }
+        }))
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        self.allocation.view().len()
+    }
+
+    /// Hands the block to the program.
+    pub(super) fn keep(self) -> Address {
+        let address = self.allocation.address;
+        self.pool.iter().for_each(|pool| pool.count(self.len() as i64));
+        BLOCKS.lock().insert(address, self);
+        address
+    }
+
+    fn release(self) -> Status {
+        self.pool.iter().for_each(|pool| pool.count(-(self.len() as i64)));
+        memory()?.free(self.allocation.address);
+        Ok(())
+    }
+}
+
+pub(super) fn allocate_on_device(bytes: u64) -> Status<Arc<Allocation>> {
+    if bytes > free_memory()? {
+        return Err(Code::MemoryAllocation);
+    }
+    memory()?.allocate(bytes, Usage::Global).map_err(|_| Code::MemoryAllocation)
+}
+
+/// Frees the block that starts at `address`, if it is of one of these kinds. Null is accepted.
+pub(super) fn free(address: Address, kinds: &[Kind]) -> Status {
+    if address == 0 {
+        return Ok(());
+    }
+    let block = BLOCKS.lock().extract_if(address..=address, |_, block| kinds.contains(&block.kind)).next();
+    block.ok_or(Code::InvalidValue)?.1.release()
+}
+
+pub(super) fn free_owned_by(context: Handle<Context>) -> Status {
+    BLOCKS.lock().extract_if(.., |_, block| block.owner == context).try_for_each(|(_, block)| block.release())
+}
+
+fn free_memory() -> Status<u64> {
+    Ok(total_memory()?.saturating_sub(memory()?.used_and_capacity().0))
+}
+
+pub(super) fn register(calls: &mut Calls) {
+    calls.in_context("cudaMalloc", |out, bytes| allocate(out, bytes, Kind::Device, 0));
+    calls.in_context("cuMemAlloc_v2", |out, bytes: u64| {
+        require(bytes > 0).and_then(|()| allocate(out, bytes, Kind::Device, 0))
+    });
+    calls.in_context("cuMemAllocPitch_v2 cudaMallocPitch", |out, pitch: Out<u64>, width, height| {
+        pitch.set_with(|| allocate_pitched(out, Extent { width, height, depth: 1 }))
+    });
+    calls.in_context("cudaMalloc3D", |out: Out<PitchedPointer>, extent: Extent| {
+        let pitch = allocate_pitched(out.cast(), extent)?;
+        out.set(PitchedPointer { address: out.cast().get()?, pitch, width: extent.width, height: extent.height })
+    });
+    calls.in_context("cuMemAllocManaged cudaMallocManaged", |out, bytes, flags| {
+        require(matches!(flags, ATTACH_GLOBAL | ATTACH_HOST)).and_then(|()| allocate(out, bytes, Kind::Managed, flags))
+    });
+    calls.in_context("cuMemAllocHost_v2 cudaMallocHost", |out, bytes| allocate(out, bytes, Kind::Pinned, 0));
+    calls.in_context("cuMemHostAlloc cudaHostAlloc", |out, bytes, flags: u32| {
+        require(flags & !HOST_ALLOCATION_FLAGS == 0).and_then(|()| allocate(out, bytes, Kind::Pinned, flags))
+    });
+    calls.in_context("cuMemHostRegister cuMemHostRegister_v2 cudaHostRegister", register_host_memory);
+
+    calls.in_context("cuMemFree_v2 cudaFree", |address| free_now(address, &[Kind::Device, Kind::Managed]));
+    calls.in_context("cuMemFreeHost cudaFreeHost", |address| free_now(address, &[Kind::Pinned]));
+    calls.in_context("cuMemHostUnregister cudaHostUnregister", |address: Address| {
+        require(address != 0)?;
+        free(address, &[Kind::Registered]).map_err(|_| Code::HostMemoryNotRegistered)
+    });
+    calls.in_context("cuMemGetInfo_v2 cudaMemGetInfo", |free: Out<u64>, total: Out<u64>| {
+        free.offer(free_memory()?);
+        total.offer(total_memory()?);
+        Ok(())
+    });
+}
+
+/// No bytes give a null pointer.
+fn allocate(out: Out<Address>, bytes: u64, kind: Kind, flags: u32) -> Status {
+    capture::forbid_unless_relaxed()?;
+    out.set_with(|| {
+        let allocation = match kind {
+            _ if bytes == 0 => return Ok(0),
+            Kind::Device => allocate_on_device(bytes)?,
+            _ => memory()?.allocate_at_host_address(bytes).map_err(|_| Code::MemoryAllocation)?,
+        };
+        Ok(Block { flags, ..Block::new(allocation, kind) }.keep())
+    })
+}
+
+/// Gives the pitch.
+fn allocate_pitched(out: Out<Address>, Extent { width, height, depth }: Extent) -> Status<u64> {
+    let pitch = width.checked_next_multiple_of(TEXTURE_ALIGNMENT.into()).ok_or(Code::MemoryAllocation)?;
+    allocate(out, pitch.saturating_mul(height).saturating_mul(depth), Kind::Device, 0).map(|()| pitch)
+}
+
+fn register_host_memory(address: Address, bytes: u64, flags: u32) -> Status {
+    require(bytes > 0 && flags & !HOST_REGISTRATION_FLAGS == 0 && is_mapped(address, bytes))?;
+    let start = NonNull::new(address as *mut u8).ok_or(Code::InvalidValue)?;
+    // SAFETY: the API makes the program keep the memory until it has unregistered it.
+    let allocation = unsafe { memory()?.lend(start, bytes) }.ok_or(Code::HostMemoryAlreadyRegistered)?;
+    Block { flags, ..Block::new(allocation, Kind::Registered) }.keep();
+    Ok(())
+}
+
+/// Whether the process has memory at all these addresses.
+fn is_mapped(address: Address, bytes: u64) -> bool {
+    const PAGE_BYTES: u64 = 4096;
+    let (page, offset) = (address - address % PAGE_BYTES, address % PAGE_BYTES);
+    // SAFETY: with `MS_ASYNC`, Linux only checks the range.
+    let check = |len: u64| unsafe { libc::msync(page as *mut _, len as usize, libc::MS_ASYNC) } == 0;
+    bytes <= i64::MAX as u64 && check(offset + bytes)
+}
+
+/// Freeing waits for the device.
+fn free_now(address: Address, kinds: &[Kind]) -> Status {
+    capture::forbid_unless_relaxed()?;
+    flush_output();
+    free(address, kinds)
+}

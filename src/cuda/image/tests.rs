@@ -1,0 +1,128 @@
+use bytemuck::bytes_of;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use ruzstd::encoding::{CompressionLevel, compress_to_vec};
+
+use super::fatbin::{CUBIN, EntryHeader, Header, LZ4, PTX, ZSTD};
+use super::*;
+
+const TEXT: &str = ".version 8.0\n.target sm_80\n.address_size 64\n.entry empty() { ret; }\n";
+
+fn entry(kind: u16, architecture: u32, flags: u64, contents: &[u8]) -> (EntryHeader, Vec<u8>) {
+    let mut payload = match flags {
+        LZ4 => lz4_flex::block::compress(contents),
+        ZSTD => compress_to_vec(contents, CompressionLevel::Fastest),
+        _ => contents.to_vec(),
+    };
+    let compressed_bytes = payload.len() as u32;
+    payload.resize(payload.len().next_multiple_of(8), 0);
+    let (padded_bytes, decompressed_bytes) = (payload.len() as u64, contents.len() as u64);
+    let sizes =
+        EntryHeader { header_bytes: 64, padded_bytes, compressed_bytes, decompressed_bytes, ..Default::default() };
+    (EntryHeader { kind, architecture, flags, ..sizes }, payload)
+}
+
+fn container(entries: &[(EntryHeader, Vec<u8>)]) -> Vec<u8> {
+    let body: Vec<u8> = entries.iter().flat_map(|(header, payload)| [bytes_of(header), payload].concat()).collect();
+    let header = Header { magic: fatbin::MAGIC, version: 1, header_bytes: 16, entries_bytes: body.len() as u64 };
+    [bytes_of(&header), &body].concat()
+}
+
+/// An ELF image with one section beside the table of names.
+fn elf(name: &str, contents: &[u8]) -> Vec<u8> {
+    let names = format!("\0{name}\0");
+    let table = (64 + names.len() + contents.len()).next_multiple_of(8);
+    let mut image = b"\x7fELF\x02\x01\x01".to_vec();
+    image.resize(40, 0);
+    image.extend((table as u64).to_le_bytes());
+    image.extend(bytes_of(&[0_u16, 0, 64, 0, 0, 64, 3, 1]));
+    image.extend([names.as_bytes(), contents].concat());
+    image.resize(table + 64, 0);
+    for (name, kind, start, len) in [(0, 3, 64, names.len()), (1, 1, 64 + names.len(), contents.len())] {
+        image.extend(bytes_of(&[name | kind << 32, 0, 0, start, len, 0, 1, 0]));
+    }
+    image
+}
+
+fn cubin_with_ptx() -> Vec<u8> {
+    elf(".nv_debug_ptx_txt", TEXT.replace('\n', "\0").as_bytes())
+}
+
+/// The same text in each wrapping.
+fn images() -> Vec<Vec<u8>> {
+    let mut images = vec![TEXT.into(), cubin_with_ptx(), linked(&vec![("a".into(), TEXT.into())]).unwrap()];
+    for flags in [0, LZ4, ZSTD] {
+        images.push(container(&[entry(CUBIN, 80, 0, &elf(".text", b"")), entry(PTX, 80, flags, TEXT.as_bytes())]));
+        images.push(container(&[entry(CUBIN, 80, flags, &cubin_with_ptx())]));
+    }
+    images.push(elf(".nv_fatbin", &images[3]));
+    images
+}
+
+fn text_of(image: &[u8], architecture: u32) -> Result<String, ImageError> {
+    Ok(read(image, "a", architecture)?.remove(0).1)
+}
+
+#[test]
+fn every_wrapping_gives_the_same_text() {
+    for (index, image) in images().iter().enumerate() {
+        assert_eq!(text_of(image, 80).as_deref(), Ok(TEXT), "image {index}");
+    }
+}
+
+#[test]
+fn headers_give_the_length_of_the_image() {
+    let (cubin, fatbin) = (cubin_with_ptx(), images().remove(3));
+    assert_eq!(cubin::length(&cubin[..64]), Ok(cubin.len() as u64));
+    assert_eq!(fatbin::length(&fatbin[..16]), Ok(fatbin.len() as u64));
+}
+
+#[test]
+fn the_newest_ptx_that_the_gpu_could_run_wins_and_else_the_oldest() {
+    let image = container(&[90, 75, 120, 80].map(|target| entry(PTX, target, 0, target.to_string().as_bytes())));
+    let chosen = [52, 75, 86, 90].map(|architecture| text_of(&image, architecture).unwrap());
+    assert_eq!(chosen, ["75", "75", "80", "90"]);
+}
+
+#[test]
+fn machine_code_alone_is_refused_with_the_flag_to_add() {
+    let error = text_of(&container(&[entry(CUBIN, 80, 0, &elf(".text", b"code"))]), 80).unwrap_err();
+    assert!(error.to_string().contains("code=compute_80"), "{error}");
+}
+
+#[test]
+fn a_claimed_size_is_not_believed() {
+    for flags in [LZ4, ZSTD] {
+        let claiming = |decompressed_bytes| {
+            let (header, payload) = entry(PTX, 80, flags, TEXT.as_bytes());
+            text_of(&container(&[(EntryHeader { decompressed_bytes, ..header }, payload)]), 80)
+        };
+        assert_eq!(claiming(u64::MAX), Err(ImageError::TooLarge(u64::MAX)));
+        assert!(matches!(claiming(MAX_BYTES), Err(ImageError::Damaged(_))));
+        assert!(matches!(claiming(5), Err(ImageError::Damaged(_))));
+    }
+}
+
+#[test]
+fn linked_code_of_another_version_is_refused() {
+    assert_eq!(text_of(format!("{LINKED}2\n[]").as_bytes(), 80), Err(ImageError::OtherVersion));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_damaged_image_never_panics_or_swells(
+        mut image in prop::sample::select(images()),
+        changes in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![Just(0), Just(255), any::<u8>()]), 0..6),
+        cut in prop::option::weighted(0.2, any::<prop::sample::Index>()),
+    ) {
+        for (place, byte) in changes {
+            *place.get_mut(&mut image) = byte;
+        }
+        image.truncate(cut.map_or(usize::MAX, |cut| cut.index(image.len())));
+        for (_, text) in read(&image, "a", 80).unwrap_or_default() {
+            prop_assert!(text.len() <= 4 * cubin_with_ptx().len());
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! What a process has just one of: the device, the kernels' pending output, and messages to the user.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::io::Write;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use super::Settings;
+use super::abi::{Code, Status};
+use crate::runtime::Memory;
+use crate::{Device, GpuModel};
+
+/// More output than this is written without waiting for a synchronisation.
+const PENDING_OUTPUT_BYTES: usize = 1 << 20;
+
+static PROCESS: OnceLock<Option<Process>> = OnceLock::new();
+/// A forked child has none of the device's threads.
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+}
+
+pub(super) struct Process {
+    pub device: Device,
+    pending_output: Mutex<String>,
+}
+
+impl Process {
+    /// Starts the device, unless that has happened.
+    pub(super) fn start() -> Status<&'static Process> {
+        PROCESS.get_or_init(|| Process::new().map_err(say_once).ok());
+        Process::get()
+    }
+
+    pub(super) fn get() -> Status<&'static Process> {
+        PROCESS.get().and_then(Option::as_ref).filter(|_| !FORKED.load(Relaxed)).ok_or(Code::InitializationError)
+    }
+
+    fn new() -> Result<Process, String> {
+        extern "C" fn in_forked_child() {
+            FORKED.store(true, Relaxed);
+        }
+        extern "C" fn at_exit() {
+            flush_output();
+        }
+        let device = Settings::from_environment()?.device()?;
+        // SAFETY: both handlers are plain functions that do not unwind.
+        unsafe {
+            libc::pthread_atfork(None, None, Some(in_forked_child));
+            libc::atexit(at_exit);
+        }
+        Ok(Process { device, pending_output: Mutex::default() })
+    }
+
+    /// Holds a kernel's output back until the next synchronisation, so that it lies among the host's as on a GPU.
+    pub(super) fn print(&self, output: &str) {
+        let mut pending = self.pending_output.lock();
+        pending.push_str(output);
+        if pending.len() > PENDING_OUTPUT_BYTES {
+            drop(pending);
+            flush_output();
+        }
+    }
+}
+
+pub(super) fn device() -> Status<&'static Device> {
+    Ok(&Process::get()?.device)
+}
+
+pub(super) fn gpu() -> Status<&'static GpuModel> {
+    Ok(device()?.gpu())
+}
+
+pub(super) fn memory() -> Status<&'static Memory> {
+    Ok(&device()?.0.memory)
+}
+
+/// The compute capability as one number, such as 80.
+pub(super) fn architecture() -> Status<u32> {
+    let [major, minor] = gpu()?.compute_capability;
+    Ok(10 * major + minor)
+}
+
+/// Writes what kernels have printed, through the same buffer as the program's own `printf`.
+pub(super) fn flush_output() {
+    let Ok(process) = Process::get() else { return };
+    let mut pending = process.pending_output.lock();
+    if !pending.is_empty() {
+        // SAFETY: `stdout` is the C library's stream, and the text has that many bytes.
+        unsafe {
+            libc::fwrite(pending.as_ptr().cast(), 1, pending.len(), stdout);
+            libc::fflush(stdout);
+        }
+        pending.clear();
+    }
+}
+
+/// Writes a message to standard error, unless this process has written the same one before.
+pub(super) fn say_once(message: impl Display) {
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let line = format!("warpline: {}\n", message.to_string().trim_end());
+    if SAID.lock().insert(line.clone()) {
+        let _ = std::io::stderr().write_all(line.as_bytes());
+    }
+}
