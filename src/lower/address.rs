@@ -20,18 +20,22 @@ pub(super) enum Pointee {
 }
 
 impl Lowering<'_, '_> {
+    /// One of the module's `.global` and `.const` variables.
+    pub(super) fn static_variable(&self, index: usize) -> Located {
+        let module = self.kernel.module;
+        let (space, base) = match module.variables[index].bank_offset {
+            Some(offset) => (Space::Const, word(offset)),
+            None => (Space::Global, long(self.kernel.placement.variables[index])),
+        };
+        Located { space, base, offset: 0, stride: module.definitions[index].layout.stride() }
+    }
+
     fn variable(&mut self, name: Span) -> Lowered<Located> {
         let (module, text) = (self.kernel.module, self.file.text(name));
         match (self.scopes.find(text), self.file.symbol(name)) {
             (Some(Binding::Variable(located)), _) => Ok(located),
             (Some(_), _) => Err(name.problem(format!("`{text}` has no address"))),
-            (None, Some(Symbol::Variable(index))) => {
-                let (space, base) = match module.variables[index].bank_offset {
-                    Some(offset) => (Space::Const, word(offset)),
-                    None => (Space::Global, long(self.kernel.placement.variables[index])),
-                };
-                Ok(Located { space, base, offset: 0, stride: module.definitions[index].layout.stride() })
-            }
+            (None, Some(Symbol::Variable(index))) => Ok(self.static_variable(index)),
             (None, Some(Symbol::Shared(index))) => {
                 let shared = &module.shared[index];
                 self.kernel.shared_variable(

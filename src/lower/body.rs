@@ -11,8 +11,10 @@ pub(super) struct Body {
     pub statements: Vec<Statement>,
     /// For each scope, in the order of opening, the positions of the statements that put a label in it.
     pub labels: Vec<Vec<usize>>,
-    /// The names that `mov` and `cvta` read, apart from those that look like registers.
+    /// The names that `mov` and `cvta` read.
     pub address_taken: HashSet<String>,
+    /// Whether it has an `alloca`.
+    pub grows_stack: bool,
 }
 
 /// The operands of a `call`.
@@ -24,7 +26,7 @@ pub(super) struct CallSyntax<'a> {
     pub prototype: Option<Span>,
 }
 
-pub(super) fn opcode<'a>(file: &'a File, instruction: &Instruction) -> &'a str {
+fn opcode<'a>(file: &'a File, instruction: &Instruction) -> &'a str {
     file.text(instruction.spelling).split('.').next().unwrap_or_default().trim_end()
 }
 
@@ -35,10 +37,16 @@ pub(super) fn label_of(statement: &Statement) -> Option<Span> {
     }
 }
 
+/// Most of what `mov` reads is a register such as `%r12`, which is not worth noting.
+fn may_have_address(name: &str) -> bool {
+    !(name.starts_with('%') && name.ends_with(|last: char| last.is_ascii_digit()))
+}
+
 impl Body {
     pub(super) fn parse(file: &File, text: Span) -> Body {
         let statements = ptx::parse_body(&file.source.text, text);
-        let (mut labels, mut open, mut address_taken) = (vec![Vec::new()], Vec::new(), HashSet::new());
+        let (mut labels, mut open) = (vec![Vec::new()], Vec::new());
+        let (mut address_taken, mut grows_stack) = (HashSet::new(), false);
         for (position, statement) in statements.iter().enumerate() {
             match statement {
                 Statement::Open(_) => {
@@ -46,18 +54,19 @@ impl Body {
                     labels.push(Vec::new());
                 }
                 Statement::Close => _ = open.pop(),
-                Statement::Instruction(instruction) if matches!(opcode(file, instruction), "mov" | "cvta") => {
-                    let mut note = |name| {
-                        address_taken
-                            .extend(Some(file.text(name)).filter(|name| !name.starts_with('%')).map(String::from))
-                    };
-                    instruction.operands.iter().skip(1).for_each(|operand| operand.visit_names(&mut note));
-                }
+                Statement::Instruction(instruction) => match opcode(file, instruction) {
+                    "mov" | "cvta" => {
+                        let names =
+                            instruction.operands.iter().skip(1).flat_map(Expr::names).map(|name| file.text(name));
+                        address_taken.extend(names.filter(|name| may_have_address(name)).map(String::from));
+                    }
+                    opcode => grows_stack |= opcode == "alloca",
+                },
                 _ if label_of(statement).is_some() => labels[open.last().copied().unwrap_or(0)].push(position),
                 _ => {}
             }
         }
-        Body { statements, labels, address_taken }
+        Body { statements, labels, address_taken, grows_stack }
     }
 
     /// Each well-formed call, with the statement that its prototype operand names.
@@ -107,12 +116,7 @@ impl Module {
     /// The device functions that a pointer can lead to, in order.
     pub(super) fn address_taken(&self) -> &[FunctionId] {
         self.address_taken.get_or_init(|| {
-            let mut symbols = Vec::new();
-            for definition in &self.definitions {
-                let file = &self.files[definition.file];
-                let mut note = |name| symbols.extend(file.symbol(name));
-                definition.declaration.initialiser.iter().for_each(|initialiser| initialiser.visit_names(&mut note));
-            }
+            let mut symbols: Vec<_> = (0..self.definitions.len()).flat_map(|index| self.named_by(index)).collect();
             for function in &self.functions {
                 let file = &self.files[function.file];
                 let names = function.syntax.body.into_iter().flat_map(|text| Body::parse(file, text).address_taken);
@@ -123,6 +127,13 @@ impl Module {
             functions.dedup();
             functions
         })
+    }
+
+    /// What the initialiser of one of the variables names.
+    pub(super) fn named_by(&self, variable: usize) -> impl Iterator<Item = Symbol> {
+        let definition = &self.definitions[variable];
+        let names = definition.declaration.initialiser.iter().flat_map(Expr::names);
+        names.filter_map(|name| self.files[definition.file].symbol(name))
     }
 
     /// The function behind a symbol, if it is a `.func` with a body.

@@ -2,7 +2,6 @@
 //!
 //! <https://docs.nvidia.com/cuda/parallel-thread-execution/#control-flow-instructions-call>
 
-use super::Lowered;
 use super::body::CallSyntax;
 use super::builder::{Builder, long, word};
 use super::function::Lowering;
@@ -11,10 +10,11 @@ use super::layout::Layout;
 use super::limits::PARAMETER_BYTES;
 use super::link::{FunctionId, Symbol};
 use super::saves::Reentry;
-use super::scope::Binding;
+use super::scope::{Binding, Located};
 use super::slot::Slot;
 use super::table::Matched;
-use crate::ir::{BlockId, Operand, Reg, Terminator, Trap};
+use super::{Lowered, Module};
+use crate::ir::{BlockId, Operand, Space, Terminator, Trap};
 use crate::ops::{Class, Type};
 use crate::ptx::{Declaration, Expr, ExprKind, Linkage};
 
@@ -40,38 +40,40 @@ pub(super) struct Routine {
     ports: Exchange,
 }
 
-impl Kernel<'_> {
-    fn routine(&mut self, ir: &mut Builder, function: FunctionId) -> Routine {
-        let (file, signature) = (self.module.file_of(function), &self.module.functions[function].syntax.signature);
-        let routine = self.routines.entry(function).or_insert_with(|| {
-            self.unlowered.push(function);
-            // A declaration that is wrong is reported when the routine is lowered.
-            let mut ports = |declarations: &[Declaration]| {
-                let layouts = declarations.iter().filter_map(|declaration| Layout::of(file, declaration).ok());
-                layouts.map(|layout| ir.slot(Layout { bytes: layout.bytes.min(PARAMETER_BYTES), ..layout })).collect()
+impl Routine {
+    /// Every routine is made before any is lowered, so that no port is among the registers that another one saves.
+    pub(super) fn new(module: &Module, ir: &mut Builder, function: FunctionId) -> Routine {
+        let (file, signature) = (module.file_of(function), &module.functions[function].syntax.signature);
+        // A declaration that is wrong is reported when the routine is lowered.
+        let mut ports = |declarations: &[Declaration]| {
+            let layouts = declarations.iter().filter_map(|declaration| Layout::of(file, declaration).ok());
+            let port = |layout: Layout| {
+                (!ir.is_too_large()).then(|| ir.slot(Layout { bytes: layout.bytes.min(PARAMETER_BYTES), ..layout }))
             };
-            let ports = Exchange { arguments: ports(&signature.parameters), results: ports(&signature.results) };
-            Routine { entry: ir.block(), ports }
-        });
-        routine.clone()
+            layouts.map_while(port).collect()
+        };
+        let ports = Exchange { arguments: ports(&signature.parameters), results: ports(&signature.results) };
+        Routine { entry: ir.block(), ports }
     }
+}
 
+impl Kernel<'_> {
     /// Gives the most bytes that one of the routine's calls saves.
     pub(super) fn lower_routine(&mut self, ir: &mut Builder, function: FunctionId) -> u64 {
         let Routine { entry, ports } = self.routines[&function].clone();
+        let stack = *self.stack(ir);
         let (first_block, first_register) = (ir.order.len(), ir.program.registers.len() as u32);
         ir.begin(entry);
         let epilogue = ir.block();
         let mut lowering = Lowering::new(self, ir, function, Some(epilogue));
         lowering.mark_header();
-        let (frame, pushed) = lowering.kernel.stack(lowering.ir).push_frame(lowering.ir);
+        let (frame, pushed) = stack.push_frame(lowering.ir);
         lowering.kernel.frame = frame;
         lowering.lower_function(&ports, epilogue);
 
-        let mut stack = *self.stack(ir);
+        let stack = self.stack.get_or_insert(stack);
         stack.pop_frame(ir, &self.frame, pushed);
         stack.is_dynamic |= !self.reentries.is_empty();
-        *self.stack(ir) = stack;
         ir.end_with(|_| Terminator::Return);
 
         let reentries = std::mem::take(&mut self.reentries);
@@ -117,7 +119,10 @@ impl Lowering<'_, '_> {
         if let Some(slot) = binding.and_then(|binding| self.slot_of(binding)) {
             return Ok(slot);
         }
-        let held: Reg = self.ir.register(ty.class());
+        if let Some(Binding::Variable(Located { space: Space::Param, .. })) = binding {
+            return Err(expr.span.problem("a kernel's parameter must be loaded before it is passed to a function"));
+        }
+        let held = self.ir.register(ty.class());
         if !matches!(expr.kind, ExprKind::Sink) {
             let value = self.source(expr, ty)?;
             self.ir.copy(held, value);
@@ -130,14 +135,16 @@ impl Lowering<'_, '_> {
         let mut slots = |actuals: &[Expr], formals: &[Declaration], what: &str| {
             if actuals.len() != formals.len() {
                 let (name, given, declared) = (file.text(syntax.name), actuals.len(), formals.len());
-                return Err(it.span.problem(format!("`{name}` has {declared} {what}, but this call has {given}")));
+                return Err(it
+                    .span
+                    .problem(format!("wrong number of {what} for `{name}`: expected {declared}, found {given}")));
             }
             let types =
                 formals.iter().map(|formal| Layout::of(file, formal).map_or(Type::B64, |layout| layout.element));
             actuals.iter().zip(types).map(|(actual, ty)| self.actual(actual, ty)).collect()
         };
         Ok(Exchange {
-            arguments: slots(call.arguments, &syntax.signature.parameters, "parameters")?,
+            arguments: slots(call.arguments, &syntax.signature.parameters, "arguments")?,
             results: slots(call.results, &syntax.signature.results, "results")?,
         })
     }
@@ -197,7 +204,7 @@ impl Lowering<'_, '_> {
             self.kernel.frame.region = region;
             return;
         }
-        let Routine { entry, ports } = self.kernel.routine(self.ir, callee);
+        let Routine { entry, ports } = self.kernel.routines[&callee].clone();
         ports.arguments.iter().zip(&exchange.arguments).for_each(|(&to, &from)| self.ir.copy_slot(to, from));
         self.ir.end_with(Terminator::Jump);
         let save = self.ir.current();

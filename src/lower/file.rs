@@ -10,6 +10,8 @@ use crate::ptx::{Problem, Span};
 pub(super) struct File {
     pub source: Arc<Source>,
     pub symbols: HashMap<String, Symbol>,
+    /// The `.global` and `.const` variables inside functions, by where they are declared.
+    pub inner_variables: HashMap<Span, usize>,
     /// The names that `.file` gives to numbers.
     pub source_files: HashMap<u64, Arc<str>>,
     line_ends: OnceLock<Vec<u32>>,
@@ -17,7 +19,8 @@ pub(super) struct File {
 
 impl File {
     pub(super) fn new(source: Arc<Source>) -> File {
-        File { source, symbols: HashMap::new(), source_files: HashMap::new(), line_ends: OnceLock::new() }
+        let (symbols, inner_variables, source_files, line_ends) = Default::default();
+        File { source, symbols, inner_variables, source_files, line_ends }
     }
 
     pub(super) fn text(&self, span: Span) -> &str {

@@ -125,11 +125,10 @@ impl<'k, 'm> Lowering<'k, 'm> {
     pub(super) fn declare(&mut self, linkage: Linkage, declaration: &Declaration) -> Lowered<Binding> {
         let (name, layout) = (declaration.name, Layout::of(self.file, declaration)?);
         let refusal = match declaration.storage {
-            Storage::Global | Storage::Const => {
-                Some("`.global` and `.const` variables must be declared outside functions")
-            }
-            _ if declaration.initialiser.is_some() => Some("only `.global` and `.const` variables have initialisers"),
             Storage::Reg if !declaration.dimensions.is_empty() => Some("a register cannot be an array"),
+            Storage::Global | Storage::Const if self.file.inner_variables.contains_key(&name) => None,
+            Storage::Global | Storage::Const => Some("a variable of this space cannot be declared here"),
+            _ if declaration.initialiser.is_some() => Some("only `.global` and `.const` variables have initialisers"),
             Storage::Reg => None,
             _ => declaration.range.map(|_| "only registers can be declared as a range"),
         };
@@ -146,7 +145,10 @@ impl<'k, 'm> Lowering<'k, 'm> {
                 let file = self.kernel.module.functions[self.function.function].file;
                 Binding::Variable(self.kernel.shared_variable(self.ir, (file, name), linkage, layout, name)?)
             }
-            _ => Binding::Register(Register { declaration: name, number: 0, layout }),
+            Storage::Global | Storage::Const => {
+                Binding::Variable(self.static_variable(self.file.inner_variables[&name]))
+            }
+            Storage::Reg => Binding::Register(Register { declaration: name, number: 0, layout }),
         };
         self.bind(declaration, binding)?;
         Ok(binding)

@@ -15,7 +15,7 @@ use super::scope::{Binding, Located};
 use super::stack::{Frame, STACK_ALIGN, Stack};
 use super::{Entry, Lowered, Module, Placement};
 use crate::diag::Diagnostic;
-use crate::ir::{BlockId, Operand, Program, Reg, Space, Terminator};
+use crate::ir::{Operand, Program, Reg, Space, Terminator};
 use crate::ops::Class;
 use crate::ptx::{Linkage, Problem, Span};
 
@@ -27,11 +27,10 @@ pub(super) struct Kernel<'m> {
     pub recipes: Recipes<'m>,
     /// The functions that are called but not inlined.
     pub routines: HashMap<FunctionId, Routine>,
-    pub unlowered: Vec<FunctionId>,
     /// The frame of the kernel or routine that is being lowered, and its calls that can lead back to it.
     pub frame: Frame,
     pub reentries: Vec<Reentry>,
-    stack: Option<Stack>,
+    pub stack: Option<Stack>,
     shared: Region,
     shared_offsets: HashMap<(usize, Span), u64>,
     /// Where dynamic shared memory starts, and how it must be aligned.
@@ -41,7 +40,12 @@ pub(super) struct Kernel<'m> {
     reported: HashSet<(usize, Span)>,
 }
 
-pub(super) fn lower(module: &Module, entry: usize, placement: &Placement) -> Result<Program, Vec<Diagnostic>> {
+pub(super) fn lower(
+    module: &Module,
+    entry: usize,
+    placement: &Placement,
+    stack_bytes: u32,
+) -> Result<Program, Vec<Diagnostic>> {
     let (function, entry) = (module.kernels[entry], &module.entries[entry]);
     let plan = Plan::new(module, function).map_err(|diagnostic| vec![diagnostic])?;
     let mut ir = Builder::new(Program {
@@ -59,8 +63,7 @@ pub(super) fn lower(module: &Module, entry: usize, placement: &Placement) -> Res
         placement,
         plan: &plan,
         recipes: Recipes::default(),
-        routines: HashMap::new(),
-        unlowered: Vec::new(),
+        routines: plan.routines().map(|routine| (routine, Routine::new(module, &mut ir, routine))).collect(),
         frame: Frame::new(word(0)),
         reentries: Vec::new(),
         stack: None,
@@ -71,7 +74,7 @@ pub(super) fn lower(module: &Module, entry: usize, placement: &Placement) -> Res
         diagnostics: Vec::new(),
         reported: HashSet::new(),
     };
-    kernel.lower_all(&mut ir, function, entry);
+    kernel.lower_all(&mut ir, function, entry, stack_bytes);
     if ir.is_too_large() {
         kernel.report(function, too_large(module.functions[function].syntax.name));
     }
@@ -79,19 +82,19 @@ pub(super) fn lower(module: &Module, entry: usize, placement: &Placement) -> Res
 }
 
 impl Kernel<'_> {
-    fn lower_all(&mut self, ir: &mut Builder, function: FunctionId, entry: &Entry) {
+    fn lower_all(&mut self, ir: &mut Builder, function: FunctionId, entry: &Entry, stack_bytes: u32) {
         // The first block is left empty for the stack's set-up, and so that nothing jumps to it.
         ir.end_with(Terminator::Jump);
         Lowering::new(self, ir, function, None).lower_entry(function, entry);
         let mut local_bytes = self.frame.bytes();
         let mut saved_bytes = 0;
-        while let Some(function) = self.unlowered.pop().filter(|_| !self.gives_up(ir)) {
-            saved_bytes = saved_bytes.max(self.lower_routine(ir, function));
+        for routine in self.plan.routines() {
+            saved_bytes = saved_bytes.max(self.lower_routine(ir, routine));
         }
         if let Some(stack) = self.stack {
             let start = local_bytes.next_multiple_of(STACK_ALIGN);
             ir.fill(Program::ENTRY, |ir| ir.copy(stack.top, word(start)));
-            local_bytes = stack.settle(ir, start) + saved_bytes;
+            local_bytes = stack.settle(ir, start, stack_bytes) + saved_bytes;
         }
         ir.program.local_bytes = local_bytes as u32;
         let (start, align) = self.dynamic_shared.unzip();
@@ -173,6 +176,6 @@ impl Lowering<'_, '_> {
         if self.ir.program.sites.is_empty() {
             self.mark_header();
         }
-        self.ir.end_with(|_: BlockId| Terminator::Exit);
+        self.ir.end_with(|_| Terminator::Exit);
     }
 }

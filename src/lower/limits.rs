@@ -10,8 +10,6 @@ pub(super) const SHARED_BYTES: u64 = 1 << 20;
 pub(super) const LOCAL_BYTES: u64 = 512 << 10;
 /// Bytes in a kernel's parameters, and in any one parameter of a function.
 pub(super) const PARAMETER_BYTES: u64 = 32 << 10;
-/// Bytes of stack for recursion and `alloca`, which only the kernels that use those reserve.
-pub(super) const STACK_BYTES: u64 = 16 << 10;
 /// Braces around a statement in a function.
 pub(super) const SCOPE_DEPTH: usize = 256;
 /// Calls through which a source line was inlined. Outer ones past this are dropped.

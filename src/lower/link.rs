@@ -153,7 +153,7 @@ impl Linker {
         let mut symbols = Vec::new();
         for Candidate { claimant, .. } in candidates {
             let (file, added) = match claimant {
-                Claimant::Function(function) => (function.file, module.add_function(function, &targets)),
+                Claimant::Function(function) => (function.file, module.add_function(function, &targets, &mut bank)),
                 Claimant::Variable(definition) => (definition.file, module.add_variable(definition, &mut bank)),
             };
             symbols.push(added.map_err(|problem| module.files[file].diagnose(problem))?);
@@ -175,8 +175,14 @@ fn sm_number(word: &str) -> Option<u32> {
 }
 
 impl Module {
-    fn add_function(&mut self, function: Function, targets: &[u32]) -> Lowered<Symbol> {
-        let id = self.functions.len();
+    fn add_function(&mut self, function: Function, targets: &[u32], bank: &mut Region) -> Lowered<Symbol> {
+        let (id, file) = (self.functions.len(), function.file);
+        let body = function.syntax.body.unwrap_or_default();
+        for declaration in ptx::static_variables(&self.files[file].source.text, body) {
+            let layout = Layout::of(&self.files[file], &declaration)?;
+            self.files[file].inner_variables.insert(declaration.name, self.variables.len());
+            self.add_variable(Definition { file, linkage: Linkage::Private, declaration, layout }, bank)?;
+        }
         if function.syntax.is_entry && function.syntax.body.is_some() {
             self.entries.push(entry(&self.files[function.file], &function.syntax, targets[function.file])?);
             self.kernels.push(id);

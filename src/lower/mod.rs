@@ -36,6 +36,8 @@ mod special;
 mod stack;
 mod synchronisation;
 mod table;
+#[cfg(test)]
+mod tests;
 mod texture;
 mod tidy;
 mod wmma;
@@ -118,9 +120,15 @@ impl Module {
         link::link(sources)
     }
 
-    /// The program of one of the entries, or all that stops it from running.
-    pub(crate) fn lower(&self, entry: usize, placement: &Placement) -> Result<Program, Vec<Diagnostic>> {
-        let program = kernel::lower(self, entry, placement)?;
+    /// The program of one of the entries, or all that stops it from running. It reserves `stack_bytes` for each
+    /// thread only if it recurses or uses `alloca`.
+    pub(crate) fn lower(
+        &self,
+        entry: usize,
+        placement: &Placement,
+        stack_bytes: u32,
+    ) -> Result<Program, Vec<Diagnostic>> {
+        let program = kernel::lower(self, entry, placement, stack_bytes)?;
         debug_assert_eq!(program.verify(), Ok(()));
         Ok(program)
     }

@@ -1,6 +1,6 @@
 //! Finds the functions that a kernel can reach, and decides which of them to inline.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
@@ -11,12 +11,12 @@ use super::builder::too_large;
 use super::file::File;
 use super::layout::Layout;
 use super::limits::KERNEL_SIZE;
-use super::link::FunctionId;
+use super::link::{FunctionId, Symbol};
 use crate::diag::Diagnostic;
 use crate::ptx::{Declaration, Signature, Span, Statement};
 
-/// The statements that inlining may add to a kernel by repeating bodies.
-const INLINING_BUDGET: usize = 50_000;
+/// The bytes of text that inlining may add to a kernel by repeating functions: some 30,000 instructions.
+const INLINING_BUDGET: usize = 1 << 20;
 /// Lowering recurses once for each level of inlining.
 const INLINING_DEPTH: usize = 24;
 
@@ -47,13 +47,13 @@ fn shape(file: &File, signature: &Signature) -> Shape {
 impl Plan {
     pub(super) fn new(module: &Module, kernel: FunctionId) -> Result<Plan, Diagnostic> {
         let mut plan = Plan { graph: DiGraph::new(), nodes: HashMap::new() };
-        let mut by_shape = None;
+        let mut targets = Targets { module, by_shape: None, known: HashMap::new() };
         let mut next = plan.reach(module, kernel);
         while let Some(caller) = plan.graph.node_weight(next) {
             let file = module.file_of(caller.function);
             let (mut callees, mut edges) = (Vec::new(), plan.graph.edge_count());
             for (span, call, prototype) in caller.body.calls(file) {
-                let targets = targets(module, file, &call, prototype, &mut by_shape);
+                let targets = targets.of(caller.function, &call, prototype);
                 edges += targets.len();
                 if edges > KERNEL_SIZE {
                     return Err(file.diagnose(too_large(span)));
@@ -67,12 +67,17 @@ impl Plan {
             plan.graph[next].callees = callees.into_iter().collect();
             next = NodeIndex::new(next.index() + 1);
         }
-        plan.choose_inlining();
+        plan.choose_inlining(module);
         Ok(plan)
     }
 
     pub(super) fn of(&self, function: FunctionId) -> &Reached {
         &self.graph[self.nodes[&function]]
+    }
+
+    /// The functions, apart from the kernel, that are not inlined.
+    pub(super) fn routines(&self) -> impl Iterator<Item = FunctionId> {
+        self.graph.node_weights().skip(1).filter(|reached| !reached.inlined).map(|reached| reached.function)
     }
 
     fn reach(&mut self, module: &Module, function: FunctionId) -> NodeIndex {
@@ -84,7 +89,7 @@ impl Plan {
     }
 
     /// Goes from callees to callers, so that small leaves have the first claim on the budget.
-    fn choose_inlining(&mut self) {
+    fn choose_inlining(&mut self, module: &Module) {
         let graph = &mut self.graph;
         let mut budget = INLINING_BUDGET;
         // The size and the depth that each function adds to a caller.
@@ -96,10 +101,13 @@ impl Plan {
                 continue;
             }
             let callees = graph.neighbors(node).map(|callee| cost[callee.index()]);
-            let own = (graph[node].body.statements.len() + 1, 1);
+            let syntax = &module.functions[graph[node].function].syntax;
+            let text = syntax.name.to(syntax.body.unwrap_or(syntax.name));
+            let own = ((text.end - text.start) as usize, 1);
             let (size, depth) = callees.fold(own, |total, callee| (total.0 + callee.0, total.1.max(callee.1 + 1)));
             let growth = size.saturating_mul(graph.neighbors_directed(node, petgraph::Incoming).skip(1).count());
-            if growth <= budget && depth <= INLINING_DEPTH {
+            // Returning from a routine is what gives back the memory from `alloca`.
+            if growth <= budget && depth <= INLINING_DEPTH && !graph[node].body.grows_stack {
                 budget -= growth;
                 cost[node.index()] = (size, depth);
                 graph[node].inlined = true;
@@ -108,37 +116,41 @@ impl Plan {
     }
 }
 
-fn targets(
-    module: &Module,
-    file: &File,
-    call: &CallSyntax,
-    prototype: Option<&Statement>,
-    by_shape: &mut Option<HashMap<Shape, Vec<FunctionId>>>,
-) -> Vec<FunctionId> {
-    let named = |name: Option<Span>| module.device_function(file.symbol(name?)?);
-    let mut targets: Vec<_> = match (call.prototype, prototype) {
-        (None, _) => named(call.callee.name()).into_iter().collect(),
-        (_, Some(Statement::Targets { targets, .. })) => {
-            targets.iter().filter_map(|target| named(target.name())).collect()
-        }
-        (_, Some(Statement::Prototype { signature, .. })) => {
-            let by_shape = by_shape.get_or_insert_with(|| address_taken_by_shape(module));
-            by_shape.get(&shape(file, signature)).cloned().unwrap_or_default()
-        }
-        // The last operand may also be an array that lists the targets.
-        (Some(table), _) => {
-            let mut listed = Vec::new();
-            if let Some(super::link::Symbol::Variable(index)) = file.symbol(table) {
-                let definition = &module.definitions[index];
-                let mut note = |name| listed.extend(module.files[definition.file].symbol(name));
-                definition.declaration.initialiser.iter().for_each(|initialiser| initialiser.visit_names(&mut note));
+/// Works out where calls can lead. Many calls may share one long list, so each list is read once.
+struct Targets<'m> {
+    module: &'m Module,
+    by_shape: Option<HashMap<Shape, Vec<FunctionId>>>,
+    /// By the file and the place where the prototype or list is declared.
+    known: HashMap<(usize, Span), Vec<FunctionId>>,
+}
+
+impl Targets<'_> {
+    fn of(&mut self, caller: FunctionId, call: &CallSyntax, prototype: Option<&Statement>) -> Vec<FunctionId> {
+        let (module, by_shape) = (self.module, &mut self.by_shape);
+        let (file, file_index) = (module.file_of(caller), module.functions[caller].file);
+        let named = |name: Option<Span>| module.device_function(file.symbol(name?)?);
+        let Some(label) = call.prototype else { return named(call.callee.name()).into_iter().collect() };
+        let mut remember = |key, find: &mut dyn FnMut() -> BTreeSet<FunctionId>| {
+            self.known.entry(key).or_insert_with(|| find().into_iter().collect()).clone()
+        };
+        match (prototype, file.symbol(label)) {
+            (Some(Statement::Targets { name, targets }), _) => remember((file_index, *name), &mut || {
+                targets.iter().filter_map(|target| named(target.name())).collect()
+            }),
+            (Some(Statement::Prototype { name, signature }), _) => remember((file_index, *name), &mut || {
+                let by_shape = by_shape.get_or_insert_with(|| address_taken_by_shape(module));
+                by_shape.get(&shape(file, signature)).into_iter().flatten().copied().collect()
+            }),
+            // The last operand may also be an array that lists the targets.
+            (_, Some(Symbol::Variable(index))) => {
+                let key = (module.definitions[index].file, module.definitions[index].declaration.name);
+                remember(key, &mut || {
+                    module.named_by(index).filter_map(|symbol| module.device_function(symbol)).collect()
+                })
             }
-            listed.into_iter().filter_map(|symbol| module.device_function(symbol)).collect()
+            _ => Vec::new(),
         }
-    };
-    targets.sort_unstable();
-    targets.dedup();
-    targets
+    }
 }
 
 fn address_taken_by_shape(module: &Module) -> HashMap<Shape, Vec<FunctionId>> {

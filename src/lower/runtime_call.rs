@@ -3,6 +3,7 @@
 //! <https://docs.nvidia.com/cuda/ptx-writers-guide-to-interoperability/#system-calls>
 
 use super::Lowered;
+use super::builder::class_for;
 use super::call::Exchange;
 use super::function::Lowering;
 use crate::ir::{Service, Shape};
@@ -48,7 +49,7 @@ impl Lowering<'_, '_> {
             self.ir.emit(Shape::Service { service, operands, results: Vec::new() });
             return Ok(());
         };
-        let value = self.ir.ask(service, operands, super::builder::class_for(bytes));
+        let value = self.ir.ask(service, operands, class_for(bytes));
         for &slot in exchange.results.iter().filter(|slot| slot.bytes >= bytes) {
             self.ir.write_slot(slot, 0, bytes, value);
         }

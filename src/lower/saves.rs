@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use super::builder::{Builder, access, at, word};
+use super::builder::{Builder, access, at, class_for, word};
 use super::stack::STACK_ALIGN;
 use crate::ir::{BlockId, Operand, Reg, Shape, Space};
 use crate::ops::Class;
@@ -35,7 +35,7 @@ impl Builder {
             most = most.max(bytes);
             self.fill(call.save, |ir| {
                 for &(reg, access) in &places {
-                    let value = ir.resize(Operand::Reg(reg), super::builder::class_for(access.element_bytes.into()));
+                    let value = ir.resize(Operand::Reg(reg), class_for(access.element_bytes.into()));
                     ir.emit(Shape::Store { access, values: vec![value] });
                 }
                 ir.compute_into(top, "add.u32", &[Operand::Reg(top), word(bytes)]);

@@ -103,6 +103,10 @@ impl Builder {
     }
 
     pub(super) fn copy_slot(&mut self, to: Slot, from: Slot) {
+        // One call can have enough large arguments to pass the limit many times over.
+        if self.is_too_large() {
+            return;
+        }
         for offset in (0..to.bytes.min(from.bytes)).step_by(to.grain as usize) {
             let value = self.read_slot(from, offset, to.grain);
             self.write_slot(to, offset, to.grain, value);

@@ -4,13 +4,13 @@
 //! lies past the limit; beyond that is room for the registers that one recursive call saves.
 
 use super::Lowered;
-use super::builder::{Builder, word};
+use super::builder::{Builder, long, word};
 use super::function::Lowering;
 use super::layout::{Layout, Region};
-use super::limits::{LOCAL_BYTES, STACK_BYTES};
+use super::limits::LOCAL_BYTES;
 use super::table::Matched;
 use crate::ir::{Operand, Reg, Terminator, Trap};
-use crate::ops::{Class, Type};
+use crate::ops::Class;
 use crate::ptx::Span;
 
 /// The top of the stack is always a multiple of this.
@@ -90,8 +90,9 @@ impl Stack {
     }
 
     /// Fixes the limit, and gives it.
-    pub(super) fn settle(self, ir: &mut Builder, start: u64) -> u64 {
-        let limit = (start + self.frame_bytes + if self.is_dynamic { STACK_BYTES } else { 0 }).min(LOCAL_BYTES);
+    pub(super) fn settle(self, ir: &mut Builder, start: u64, dynamic_bytes: u32) -> u64 {
+        let limit =
+            (start + self.frame_bytes + if self.is_dynamic { dynamic_bytes.into() } else { 0 }).min(LOCAL_BYTES);
         ir.late_constants.insert(self.limit, limit as u32);
         limit
     }
@@ -107,7 +108,7 @@ impl Lowering<'_, '_> {
         }
         let size = self.source(size, it.form.ty(0))?;
         let size = self.ir.resize(size, Class::B64);
-        let size = self.ir.compute("min.u64", &[size, super::builder::long(2 * LOCAL_BYTES)]);
+        let size = self.ir.compute("min.u64", &[size, long(2 * LOCAL_BYTES)]);
         let size = self.ir.resize(size, Class::B32);
         let size = self.ir.add(size, STACK_ALIGN - 1);
         let size = self.ir.compute("and.b32", &[size, word(!(STACK_ALIGN - 1))]);
@@ -124,8 +125,7 @@ impl Lowering<'_, '_> {
 
     pub(super) fn restore_stack(&mut self, it: &Matched) -> Lowered {
         let [saved] = it.operands()?;
-        let ty: Type = it.form.ty(0);
-        let saved = self.source(saved, ty)?;
+        let saved = self.source(saved, it.form.ty(0))?;
         let (saved, top) = (self.ir.resize(saved, Class::B32), self.dynamic_stack().top);
         self.ir.copy(top, saved);
         Ok(())

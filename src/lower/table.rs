@@ -63,7 +63,9 @@ pub(super) fn explain(opcode: &str, modifiers: &[&str]) -> Mismatch {
 }
 
 pub(super) fn wrong_count(instruction: &Instruction, expected: &str) -> Problem {
-    instruction.span.problem(format!("this has {} operands, but takes {expected}", instruction.operands.len()))
+    instruction
+        .span
+        .problem(format!("wrong number of operands: expected {expected}, found {}", instruction.operands.len()))
 }
 
 /// An instruction, with what its row made of its qualifiers.

@@ -115,7 +115,8 @@ impl Lowering<'_, '_> {
             match ty {
                 Type::F16 => self.ir.compute_into(result, "cvt.rn.f16.f32", &[texel[index]]),
                 Type::F16x2 => {
-                    self.ir.compute_into(result, "cvt.rn.f16x2.f32", &[texel[2 * index + 1], texel[2 * index]])
+                    let [low, high] = [0, 1].map(|half| self.ir.compute("cvt.rn.f16.f32", &[texel[2 * index + half]]));
+                    self.ir.compute_into(result, "bfi.b32", &[high, low, word(16), word(16)]);
                 }
                 _ => self.ir.copy(result, texel[index]),
             }

@@ -6,11 +6,11 @@ use winnow::prelude::*;
 use super::declaration::{linkage, parameters, pragma, storage_named, variables};
 use super::expression::{expression, number};
 use super::input::{
-    Input, Parsed, eat, expect, expect_token, expected, here, name, peek, peek_kind, previous, problem_of, stream,
-    token, word,
+    Input, Parsed, eat, expect, expect_token, expected, here, name, peek, peek_kind, previous, problem_of, semicolon,
+    stream, token, word,
 };
 use super::token::{Kind, tokenise};
-use super::{Expr, ExprKind, Instruction, Loc, Position, Signature, Span, Statement};
+use super::{Declaration, Expr, ExprKind, Instruction, Loc, Position, Signature, Span, Statement, Storage};
 
 /// A body's statements. After a malformed one, parsing goes on at the next semicolon.
 pub(crate) fn parse_body(text: &str, body: Span) -> Vec<Statement> {
@@ -27,6 +27,20 @@ pub(crate) fn parse_body(text: &str, body: Span) -> Vec<Statement> {
         }
     }
     statements
+}
+
+/// The `.global` and `.const` variables in a body. Hardly any has one, and a search for the words rules that out.
+pub(crate) fn static_variables(text: &str, body: Span) -> Vec<Declaration> {
+    let inside = body.of(text);
+    let starts_word = |at: usize| !inside[..at].ends_with(|last: char| last.is_ascii_alphanumeric());
+    if ![".global", ".const"].iter().any(|word| inside.match_indices(word).any(|(at, _)| starts_word(at))) {
+        return Vec::new();
+    }
+    let declarations = parse_body(text, body).into_iter().flat_map(|statement| match statement {
+        Statement::Variables(_, declarations) => declarations,
+        _ => Vec::new(),
+    });
+    declarations.filter(|declaration| matches!(declaration.storage, Storage::Global | Storage::Const)).collect()
 }
 
 /// `None` for what has no effect on a run.
@@ -79,12 +93,12 @@ fn loc(input: &mut Input<'_>) -> Parsed<Loc> {
 
 fn labelled(input: &mut Input<'_>, label: Span) -> Parsed<Statement> {
     if eat(input, ".branchtargets") || eat(input, ".calltargets") {
-        let targets = terminated(separated(1.., bare_name, word(",")), expect(";")).parse_next(input)?;
+        let targets = terminated(separated(1.., bare_name, word(",")), semicolon).parse_next(input)?;
         Ok(Statement::Targets { name: label, targets })
     } else if eat(input, ".callprototype") {
         let (results, _, parameters) = (parameters, expect("_"), parameters).parse_next(input)?;
         let () = repeat(0.., (token(Kind::Dotted), opt(token(Kind::Number))).void()).parse_next(input)?;
-        expect(";").parse_next(input)?;
+        semicolon(input)?;
         Ok(Statement::Prototype { name: label, signature: Signature { results, parameters } })
     } else {
         Ok(Statement::Label(label))
@@ -111,6 +125,6 @@ fn instruction(input: &mut Input<'_>) -> Parsed<Instruction> {
     let spelling = opcode.to(previous(input));
     let operands =
         if peek(input) == ";" { Vec::new() } else { separated(1.., expression, word(",")).parse_next(input)? };
-    let end = expect(";").parse_next(input)?;
+    let end = semicolon(input)?;
     Ok(Instruction { span: start.to(end), guard, spelling, operands })
 }

@@ -4,7 +4,9 @@ use winnow::combinator::{delimited, opt, preceded, repeat, separated, terminated
 use winnow::prelude::*;
 
 use super::expression::{count, expression, number, without_dot};
-use super::input::{Input, Parsed, eat, expect, expected, here, name, peek, peek_kind, previous, quoted, refuse, word};
+use super::input::{
+    Input, Parsed, eat, expect, expected, here, name, peek, peek_kind, previous, quoted, refuse, semicolon, word,
+};
 use super::token::Kind;
 use super::{Declaration, Linkage, Span, Storage};
 
@@ -35,7 +37,7 @@ pub(super) fn storage_named(word: &str) -> Option<Storage> {
 pub(super) fn variables(input: &mut Input<'_>) -> Parsed<Vec<Declaration>> {
     let shared = qualifiers(input)?;
     let one = |input: &mut Input<'_>| declarator(input, &shared);
-    terminated(separated(1.., one, word(",")), expect(";")).parse_next(input)
+    terminated(separated(1.., one, word(",")), semicolon).parse_next(input)
 }
 
 /// A list in parentheses, or nothing.
@@ -49,7 +51,7 @@ pub(super) fn parameters(input: &mut Input<'_>) -> Parsed<Vec<Declaration>> {
 
 /// What follows `.pragma`. No pragma changes a result.
 pub(super) fn pragma(input: &mut Input<'_>) -> Parsed<()> {
-    terminated(separated(1.., quoted.void(), word(",")), expect(";")).parse_next(input)
+    terminated(separated(1.., quoted.void(), word(",")), semicolon).parse_next(input)
 }
 
 /// What follows `.attribute`, as the words in it.

@@ -92,6 +92,16 @@ pub(super) fn expect<'a>(text: &'static str) -> impl Parser<Input<'a>, Span, Err
     }
 }
 
+/// A semicolon that is missing at the end of a line is blamed on that line, and not on the next.
+pub(super) fn semicolon(input: &mut Input<'_>) -> Parsed<Span> {
+    let (last, next) = (previous(input), here(input));
+    let gap = input.state.get(last.end as usize..next.start as usize);
+    if peek(input) != ";" && gap.is_none_or(|gap| gap.contains(['\n', '\r'])) {
+        return refuse(last, "expected `;` after this");
+    }
+    expect(";").parse_next(input)
+}
+
 pub(super) fn expect_token(input: &mut Input<'_>, kind: Kind, what: &str) -> Parsed<Span> {
     if peek_kind(input) == Some(kind) { token(kind).parse_next(input) } else { expected(input, what) }
 }

@@ -1,13 +1,15 @@
 //! What stands outside functions.
 
+use std::path::Path;
+
 use winnow::combinator::{preceded, repeat, separated};
 use winnow::prelude::*;
 
 use super::declaration::{attribute, linkage, parameters, pragma, storage_named, variables};
 use super::expression::number;
 use super::input::{
-    Input, Parsed, eat, expect, expect_token, expected, here, name, peek, peek_kind, problem_of, quoted, stream, token,
-    word,
+    Input, Parsed, eat, expect, expect_token, expected, here, name, peek, peek_kind, problem_of, quoted, semicolon,
+    stream, token, word,
 };
 use super::token::{Kind, tokenise};
 use super::{Function, Item, MAX_TEXT_BYTES, Problem, Signature, Span};
@@ -54,7 +56,7 @@ fn item(input: &mut Input<'_>) -> Parsed<Option<Item>> {
     } else if eat(input, ".file") {
         file(input)?
     } else if eat(input, ".alias") {
-        let (name, _, target, _) = (name, expect(","), name, expect(";")).parse_next(input)?;
+        let (name, _, target, _) = (name, expect(","), name, semicolon).parse_next(input)?;
         Item::Alias { name, target }
     } else if eat(input, ".section") {
         while matches!(peek_kind(input), Some(Kind::Dotted | Kind::Name)) {
@@ -74,7 +76,7 @@ fn item(input: &mut Input<'_>) -> Parsed<Option<Item>> {
 fn file(input: &mut Input<'_>) -> Parsed<Item> {
     let (index, mut name) = (number, quoted).parse_next(input)?;
     if peek_kind(input) == Some(Kind::Text) {
-        name = format!("{name}/{}", quoted(input)?);
+        name = Path::new(&name).join(quoted(input)?).display().to_string();
     }
     let () = repeat(0.., preceded(word(","), number.void())).parse_next(input)?;
     Ok(Item::File { number: index, name })

@@ -12,7 +12,7 @@ mod literal;
 mod token;
 mod tree;
 
-pub(crate) use body::parse_body;
+pub(crate) use body::{parse_body, static_variables};
 pub(crate) use item::parse_items;
 pub(crate) use literal::Literal;
 pub(crate) use tree::*;

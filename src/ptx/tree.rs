@@ -184,7 +184,7 @@ impl Expr {
         }
     }
 
-    pub(crate) fn children(&self) -> &[Expr] {
+    fn children(&self) -> &[Expr] {
         match &self.kind {
             ExprKind::Literal(_) | ExprKind::Name(..) | ExprKind::Sink => &[],
             ExprKind::Not(inner) | ExprKind::Negate(inner) | ExprKind::Offset(inner, _) => std::slice::from_ref(inner),
@@ -193,11 +193,10 @@ impl Expr {
         }
     }
 
-    /// Every name inside, in order.
-    pub(crate) fn visit_names(&self, visit: &mut impl FnMut(Span)) {
-        match self.kind {
-            ExprKind::Name(name, _) => visit(name),
-            _ => self.children().iter().for_each(|child| child.visit_names(visit)),
-        }
+    /// Every name inside, in no particular order.
+    pub(crate) fn names(&self) -> impl Iterator<Item = Span> {
+        let mut pending = vec![self];
+        let parts = std::iter::from_fn(move || pending.pop().inspect(|expr| pending.extend(expr.children())));
+        parts.filter_map(Expr::name)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytemuck::Pod;
@@ -16,6 +17,8 @@ use crate::simt::service::Services;
 
 /// More host threads than this are refused.
 const MAX_THREADS: usize = 1024;
+/// Sixteen times CUDA's default, since frames here keep more registers than a GPU's compiler would.
+const DEFAULT_STACK_BYTES: u32 = 16 << 10;
 
 /// A way of running kernels. All give the same results.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -76,6 +79,7 @@ pub(crate) struct DeviceState {
     pub arenas: Arenas,
     pub services: Services,
     pub monitor: Monitor,
+    stack_bytes: AtomicU32,
     /// Shared while the host holds a slice of any buffer, and exclusive during a launch, which can reach them all.
     pub host_access: RecursiveRwLock<()>,
 }
@@ -140,6 +144,7 @@ impl DeviceBuilder {
             memory: Memory::new(),
             services: Services::new(),
             monitor: Monitor::default(),
+            stack_bytes: DEFAULT_STACK_BYTES.into(),
             host_access: RecursiveRwLock::new(()),
         })))
     }
@@ -206,6 +211,33 @@ impl Device {
     /// The number of host threads.
     pub fn threads(&self) -> usize {
         self.0.pool.current_num_threads()
+    }
+
+    /// The bytes of stack that each thread has for recursion and `alloca`.
+    pub fn stack_bytes(&self) -> u32 {
+        self.0.stack_bytes.load(Relaxed)
+    }
+
+    /// Sets the stack for the kernels that are not yet prepared. With its other local memory, a thread gets at most
+    /// 512 KiB.
+    pub fn set_stack_bytes(&self, bytes: u32) {
+        self.0.stack_bytes.store(bytes, Relaxed);
+    }
+
+    /// The size of the heap from which kernels `malloc`.
+    pub fn heap_bytes(&self) -> u64 {
+        self.0.services.heap.capacity()
+    }
+
+    /// Sets the size of that heap.
+    ///
+    /// # Errors
+    ///
+    /// If a kernel has already used the heap, or the size is over a terabyte.
+    pub fn set_heap_bytes(&self, bytes: u64) -> Result<(), Error> {
+        let refusal =
+            || Error::Unavailable("the heap can be resized only before its first use, and up to 1 TiB".into());
+        self.0.services.heap.set_capacity(bytes).then_some(()).ok_or_else(refusal)
     }
 
     /// A handle through which another thread can follow and cancel launches.

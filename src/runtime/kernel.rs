@@ -161,7 +161,7 @@ impl Kernel {
         let module = &*self.module.0;
         let prepared = module.prepared[self.index].get_or_init(|| {
             let started = Instant::now();
-            let program = Arc::new(module.lowered.lower(self.index, &module.placement)?);
+            let program = Arc::new(module.lowered.lower(self.index, &module.placement, module.device.stack_bytes())?);
             let prepared = Prepared {
                 control: ControlFlow::of(&program),
                 program,

@@ -71,3 +71,37 @@ fn mistakes_are_named() {
     run(&MANIFEST.replace("[5]", "[5, 6]"), "").1.status(2).says(&["stride", "4 bytes"]);
     run(MANIFEST, "--grid 2").1.status(2).says(&["its own launches"]);
 }
+
+#[test]
+fn a_texture_takes_its_type_and_shape_from_its_buffer() {
+    let ptx = ".version 8.0\n.target sm_80\n.address_size 64
+        .entry sample(.param .u64 picture, .param .u64 out) {
+            .reg .b64 at; .reg .v4 .f32 texel;
+            ld.param.u64 at, [picture]; tex.a2d.v4.f32.f32 texel, [at, {1, 1.0, 0.5, 0.0}];
+            ld.param.u64 at, [out]; st.v2.f32 [at], {texel.r, texel.g};
+        }";
+    let manifest = r#"version = 1
+        module = "sample.ptx"
+        buffers.texels = { type = "u8[2,1,2,2]", values = [9, 9, 9, 9, 0, 255, 255, 255] }
+        launch = [{ grid = 1, block = 1, args = ["picture", "out=f32[2]"] }]
+        expect.out = { type = "f32", values = [0.5, 1] }
+        [textures.picture]
+        buffer = "texels"
+        channels = 2
+        layered = true
+        address = ["wrap", "clamp"]
+        filter = "linear"
+        normalized_coordinates = true
+        normalized_values = true"#;
+    let run = |old, new| {
+        let folder = Folder::new();
+        folder.write("sample.ptx", ptx);
+        folder.write("a.toml", manifest.replacen(old, new, 1));
+        folder.run("run a.toml")
+    };
+    run("", "").status(0);
+    run("\"wrap\"", "\"clamp\"").status(1).says(&["out[0] is 1"]);
+    run("\"texels\"", "\"other\"").status(2).says(&["no buffer named `other`"]);
+    run("channels = 2", "channels = 4").status(2).says(&["texture `picture`", "last dimension"]);
+    run("u8[", "f64[").status(2).says(&["not f64[2,1,2,2]"]);
+}
