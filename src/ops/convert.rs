@@ -122,13 +122,26 @@ fn give_float(form: &Form, recipe: &mut Builder, mut value: Value, mut from: Typ
     recipe.give_op(to, op, &[value]);
 }
 
-macro_rules! whole {
-    ($a:expr, $rounding:expr) => {
+/// Evaluates `$body` with `$whole` as the function that rounds a `$float` to a whole number.
+macro_rules! by_rounding {
+    ($rounding:expr, $whole:ident for $float:ty, $body:expr) => {
         match $rounding {
-            Rounding::NearestEven => $a.round_ties_even(),
-            Rounding::TowardZero => $a.trunc(),
-            Rounding::Down => $a.floor(),
-            Rounding::Up => $a.ceil(),
+            Rounding::NearestEven => {
+                let $whole = <$float>::round_ties_even;
+                $body
+            }
+            Rounding::TowardZero => {
+                let $whole = <$float>::trunc;
+                $body
+            }
+            Rounding::Down => {
+                let $whole = <$float>::floor;
+                $body
+            }
+            Rounding::Up => {
+                let $whole = <$float>::ceil;
+                $body
+            }
         }
     };
 }
@@ -136,12 +149,12 @@ macro_rules! whole {
 /// Rounds and clamps to an integer of up to 32 bits.
 fn to_word<S: Lane + Into<f64>>(rounding: Rounding, (least, greatest): (i128, i128), nan: u32) -> Op {
     let (least, greatest) = (least as f64, greatest as f64);
-    Op::new(move |a: S| {
+    by_rounding!(rounding, whole for f64, Op::new(move |a: S| {
         let a: f64 = a.into();
         let raised = if a < least { least } else { a };
         let clamped = if raised > greatest { greatest } else { raised };
-        if a.is_nan() { nan } else { low_word(whole!(clamped, rounding)) }
-    })
+        if a.is_nan() { nan } else { low_word(whole(clamped)) }
+    }))
 }
 
 fn to_integer(form: &Form, recipe: &mut Builder) {
@@ -151,7 +164,8 @@ fn to_integer(form: &Form, recipe: &mut Builder) {
     let top_bit = if to.is_signed() { least } else { greatest / 2 + 1 };
     let op = match from {
         _ if to.bits() == 64 => by_type!(from, S in floats, by_type!(to, T in [U64: u64; i64], {
-            Op::new(move |a: S| if a.is_nan() { top_bit as T } else { whole!(a, rounding) as T })
+            let cast = move |whole: S| if whole.is_nan() { top_bit as T } else { whole as T };
+            by_rounding!(rounding, whole for S, Op::new(move |a: S| cast(whole(a))))
         })),
         Type::F64 => to_word::<f64>(rounding, (least, greatest), top_bit as u32),
         _ => to_word::<f32>(rounding, (least, greatest), 0),
@@ -172,7 +186,7 @@ fn between_floats(form: &Form, recipe: &mut Builder) {
         if to != from {
             recipe.refuse("rounds to a whole number, which needs two equal types");
         }
-        let op = by_type!(wide, T in floats, Op::new(move |a: T| whole!(a, rounding)));
+        let op = by_type!(wide, T in floats, by_rounding!(rounding, whole for T, Op::new(whole)));
         value = recipe.apply(op.known_as(Kind::Round(rounding), wide), &[value]);
     }
     value = flushed(recipe, value, form.has("ftz") && from == Type::Bf16 && to == Type::F32);

@@ -5,7 +5,7 @@ use rustc_apfloat::Float;
 use super::recipe::Builder;
 use super::rounding::ROUNDINGS;
 use super::table::Row;
-use super::{Form, Kind, Lane, Op, Rounding, Type, Unit, Value};
+use super::{Form, Kind, Op, Rounding, Type, Unit, Value};
 
 pub(super) fn rows() -> Vec<Row> {
     vec![
@@ -58,6 +58,15 @@ macro_rules! f32_op {
 
 pub(super) use f32_op;
 
+/// The greater or the lesser float, where a NaN loses and -0 is less than +0.
+macro_rules! extreme {
+    ($greatest:expr, $a:expr, $b:expr) => {{
+        let (a, b) = ($a, $b);
+        let wins = if $greatest { a > b } else { a < b } | (a == b) & (a.is_sign_positive() == $greatest);
+        if wins | b.is_nan() { a } else { b }
+    }};
+}
+
 /// The operation that rounds to nearest.
 pub(super) fn nearest(opcode: &str, ty: Type, ftz: bool) -> Op {
     macro_rules! primitive {
@@ -71,8 +80,8 @@ pub(super) fn nearest(opcode: &str, ty: Type, ftz: bool) -> Op {
         "sub" => primitive!(Sub, |a, b| a - b),
         "mul" => primitive!(Mul, |a, b| a * b),
         "div" => primitive!(Div, |a, b| a / b),
-        "min" => primitive!(Min, |a, b| minimum(a, b)),
-        "max" => primitive!(Max, |a, b| maximum(a, b)),
+        "min" => primitive!(Min, |a, b| extreme!(false, a, b)),
+        "max" => primitive!(Max, |a, b| extreme!(true, a, b)),
         "rcp" => primitive!(Rcp, |a| a.recip()),
         "sqrt" => primitive!(Sqrt, |a| a.sqrt()),
         "rsqrt" => primitive!(Rsqrt, |a| a.sqrt().recip()),
@@ -163,27 +172,6 @@ fn copy_sign(form: &Form, recipe: &mut Builder) {
     recipe.give(ty, result);
 }
 
-#[inline(always)]
-fn is_nan<T: PartialOrd>(a: T) -> bool {
-    a.partial_cmp(&a).is_none()
-}
-
-/// Whether `a` is less than `b`, with -0 less than +0.
-#[inline(always)]
-fn precedes<T: Lane + PartialOrd>(a: T, b: T) -> bool {
-    (a < b) | (a == b) & (a.into_bits() > b.into_bits())
-}
-
-#[inline(always)]
-fn minimum<T: Lane + PartialOrd>(a: T, b: T) -> T {
-    if precedes(a, b) | is_nan(b) { a } else { b }
-}
-
-#[inline(always)]
-fn maximum<T: Lane + PartialOrd>(a: T, b: T) -> T {
-    if precedes(b, a) | is_nan(b) { a } else { b }
-}
-
 /// `min` or `max` with its qualifiers.
 #[derive(Clone, Copy)]
 pub(super) struct Extreme {
@@ -202,10 +190,10 @@ impl Extreme {
 
     #[inline(always)]
     pub(super) fn pick(self, a: f32, b: f32) -> f32 {
-        let pick = |a, b| if self.greatest { maximum(a, b) } else { minimum(a, b) };
-        let sign = f32::from_bits(a.to_bits() ^ b.to_bits());
-        let picked = if self.xor_sign { pick(a.abs(), b.abs()).copysign(sign) } else { pick(a, b) };
-        if self.nan_wins & (a.is_nan() | b.is_nan()) { f32::NAN } else { picked }
+        let sign = if self.xor_sign { 1 << 31 } else { 0 };
+        let size = |a: f32| f32::from_bits(a.to_bits() & !sign);
+        let picked = extreme!(self.greatest, size(a), size(b)).to_bits() | (a.to_bits() ^ b.to_bits()) & sign;
+        if self.nan_wins & (a.is_nan() | b.is_nan()) { f32::NAN } else { f32::from_bits(picked) }
     }
 }
 

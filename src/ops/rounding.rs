@@ -45,9 +45,18 @@ impl Rounding {
 
     #[inline(always)]
     pub(super) fn fma_f32(self, a: f32, b: f32, c: f32) -> f32 {
-        let (product, c) = (f64::from(a) * f64::from(b), f64::from(c));
         // Terms that cancel give -0 when rounding down, which is what the mirror image of the sum gives.
-        self.narrow(if self == Rounding::Down { -odd_sum_f64(-product, -c) } else { odd_sum_f64(product, c) })
+        let mirror = if self == Rounding::Down { 1 << 31 } else { 0 };
+        let mirrored = |a: f32| f32::from_bits(a.to_bits() ^ mirror);
+        let nearest = mirrored(mirrored(a).mul_add(b, mirrored(c)));
+        // The product is exact in `f64`, and so is the larger term's distance from the result.
+        let (product, c) = (f64::from(a) * f64::from(b), f64::from(c));
+        let (larger, smaller) = if product.abs() > c.abs() { (product, c) } else { (c, product) };
+        let rest = larger - f64::from(nearest) + smaller;
+        let negative = nearest.is_sign_negative();
+        let (above, below) = (rest < 0.0, rest > 0.0);
+        let (over, under) = if negative { (below, above) } else { (above, below) };
+        f32::from_bits(nearest.to_bits().wrapping_add_signed(self.correction(negative, over, under)))
     }
 
     pub(super) fn integer_to_f64(self, exact: i128) -> f64 {

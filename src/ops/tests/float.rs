@@ -68,6 +68,20 @@ fn f32_arithmetic_rounds_once_in_every_mode() {
 }
 
 #[test]
+fn directed_fma_survives_cancellation_at_every_scale() {
+    let mut random = fastrand::Rng::with_seed(5);
+    for (mode, round) in MODES {
+        let fma = Instruction::new(&format!("fma.{mode}.f32"));
+        for _ in 0..50_000 {
+            let [a, b] = [(); 2].map(|()| Single::of(random.u64(..)));
+            let noise = random.u64(..1 << 32) >> random.u32(..33);
+            let c = Single::of((-a * b).value.result() ^ noise);
+            fma.check(&[a, b, c].map(Single::result), a.mul_add_r(b, c, round).value.result());
+        }
+    }
+}
+
+#[test]
 fn f64_arithmetic_rounds_once_in_every_mode() {
     assert_eq!(check_arithmetic::<Double>(), 4 * 7);
 }
