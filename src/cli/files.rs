@@ -22,7 +22,7 @@ pub(super) fn read_toml(path: &Path) -> Result<String, Failure> {
     read_text(path, MAX_TOML_MIB)
 }
 
-fn read_text(path: &Path, limit_mib: u64) -> Result<String, Failure> {
+pub(super) fn read_text(path: &Path, limit_mib: u64) -> Result<String, Failure> {
     let read = || {
         let (file, limit, mut bytes) = (File::open(path)?, limit_mib << 20, Vec::new());
         // A pipe has no length to go by.

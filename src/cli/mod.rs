@@ -11,6 +11,7 @@ mod interrupt;
 mod list;
 mod options;
 mod output_file;
+mod profile;
 mod progress;
 mod run;
 mod session;
@@ -45,6 +46,7 @@ struct Arguments {
 enum Command {
     Run(run::Run),
     Check(check::Check),
+    Profile(profile::ProfileCommand),
     Compare(compare::Compare),
     Exec(exec::Exec),
     Inspect(inspect::Inspect),
@@ -62,6 +64,7 @@ pub fn command_line() -> ExitCode {
     let done = match Arguments::parse().command {
         Command::Run(command) => command.execute(),
         Command::Check(command) => command.execute(),
+        Command::Profile(command) => command.execute(),
         Command::Compare(command) => command.execute(),
         Command::Exec(command) => command.execute(),
         Command::Inspect(command) => command.execute(),

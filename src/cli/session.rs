@@ -48,6 +48,12 @@ pub(super) struct Session {
     printed: bool,
 }
 
+/// A launch's repeat, and its position in that; both count from 0.
+pub(super) struct Turn {
+    pub repeat: u32,
+    pub index: usize,
+}
+
 impl Session {
     fn open(options: &LaunchOptions) -> Result<Self, Failure> {
         let device = options.device.build()?;
@@ -63,6 +69,14 @@ impl Session {
         &mut self,
         mut launcher: impl FnMut(&Kernel, &Launch) -> Result<(LaunchReport, T), Error>,
     ) -> Result<(RunReport, Vec<T>), Failure> {
+        self.execute_turns(|kernel, launch, _| launcher(kernel, launch))
+    }
+
+    /// As [`Session::execute`], for a launcher that must know which launch it is given.
+    pub(super) fn execute_turns<T>(
+        &mut self,
+        mut launcher: impl FnMut(&Kernel, &Launch, Turn) -> Result<(LaunchReport, T), Error>,
+    ) -> Result<(RunReport, Vec<T>), Failure> {
         let (mut launches, mut observed) = (Vec::<LaunchTiming>::new(), Vec::new());
         let mut printing = Ok(());
         let (monitor, json) = (self.device.monitor(), self.json);
@@ -76,7 +90,7 @@ impl Session {
                 let mut index = 0;
                 let pass = self.target.launch(&mut |kernel, launch| {
                     progress.label(kernel.name());
-                    let (report, observation) = launcher(kernel, launch)?;
+                    let (report, observation) = launcher(kernel, launch, Turn { repeat, index })?;
                     if repeat == 0 {
                         show(&report.output);
                         launches.push(timing(kernel, &report));

@@ -15,21 +15,23 @@ use std::collections::HashMap;
 use std::iter::successors;
 use std::sync::Arc;
 
-pub(crate) use counters::{Counters, Histogram, Idle, Mix, Totals, ratio};
+pub(crate) use counters::{Counters, Idle, Mix, Totals, ratio};
 pub(crate) use data::{InstructionProfile, KernelProfile, LaunchProfile, Place, Profile, Sample};
 pub(crate) use grid_map::GridMap;
 pub(crate) use lines::{LineProfile, ranked};
-pub(crate) use timing::{Estimate, Pipe, State};
-pub(crate) use warp_picture::{WarpId, WarpPicture};
+pub(crate) use timing::{Estimate, Pipe, State, WarpSlot};
+pub(crate) use warp_picture::WarpId;
 
 pub(crate) use crate::analysis::Inputs;
 use crate::analysis::{Dependence, register_pressure};
 use crate::arch::GpuModel;
 use crate::ir::Program;
+pub(crate) use crate::ops::WARP_SIZE;
 use crate::runtime::{Error, Kernel, Launch, LaunchReport};
 use crate::simt::LaunchShape;
 use plan::Plan;
 use timing::Registers;
+use warp_picture::WarpPicture;
 use watch::{Recorder, Recording, Sampling};
 
 /// Sums the launches that it is given.
@@ -56,12 +58,18 @@ struct Summed {
 }
 
 /// A launch that has run, but is not yet part of the profile.
-pub(crate) struct Observed {
+struct Observed {
     /// A position in [`Profiler::kernels`].
     kernel: usize,
     shape: LaunchShape,
     sampled_blocks: Vec<u64>,
     recording: Recording,
+}
+
+/// A kernel's name, and the PTX that defines it.
+pub(crate) struct KernelText<'a> {
+    pub name: &'a str,
+    pub ptx: &'a str,
 }
 
 impl Profiler {
@@ -77,7 +85,12 @@ impl Profiler {
         Ok(report)
     }
 
-    pub(crate) fn observe(&mut self, kernel: &Kernel, launch: &Launch) -> Result<(LaunchReport, Observed), Error> {
+    /// Runs a launch under the observer and keeps only its report, as a repeat needs.
+    pub(crate) fn rehearse(&mut self, kernel: &Kernel, launch: &Launch) -> Result<LaunchReport, Error> {
+        Ok(self.observe(kernel, launch)?.0)
+    }
+
+    fn observe(&mut self, kernel: &Kernel, launch: &Launch) -> Result<(LaunchReport, Observed), Error> {
         kernel.validate(launch)?;
         let (program, shape) = (kernel.program()?, launch.shape);
         let position = *self.positions.entry(Arc::as_ptr(program).addr()).or_insert_with(|| {
@@ -98,7 +111,7 @@ impl Profiler {
         Ok((report, Observed { kernel: position, shape, sampled_blocks, recording: recorder.finish() }))
     }
 
-    pub(crate) fn add(&mut self, report: &LaunchReport, mut observed: Observed) {
+    fn add(&mut self, report: &LaunchReport, mut observed: Observed) {
         let (kernel, totals) = (&mut self.kernels[observed.kernel], observed.recording.totals);
         if self.launches.len() < self.max_launches {
             self.launches.push(LaunchProfile {
@@ -121,13 +134,14 @@ impl Profiler {
     }
 
     /// Runs the SM model. `true_registers` may know how many registers a kernel's threads take on the GPU.
-    pub(crate) fn finish(self, mut true_registers: impl FnMut(&Program) -> Option<u32>) -> Profile {
+    pub(crate) fn finish(self, mut true_registers: impl FnMut(KernelText) -> Option<u32>) -> Profile {
         let mut profile = Profile::new(&self.gpu.name);
         profile.launches = self.launches;
         for Summed { plan, source_name, launches, totals, sites, largest } in self.kernels {
             let Some(largest) = largest else { continue };
             let program = &*plan.program;
-            let registers = true_registers(program)
+            let ptx = program.sites.first().map_or("", |site| &site.location.source.text);
+            let registers = true_registers(KernelText { name: &program.name, ptx })
                 .map_or_else(|| Registers::Estimated(register_pressure(program, &plan.nesting)), Registers::Known);
             profile.add_kernel(KernelProfile {
                 name: program.name.clone(),

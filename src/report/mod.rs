@@ -3,6 +3,7 @@
 pub(crate) mod check;
 pub(crate) mod compare;
 pub(crate) mod html;
+pub(crate) mod profile;
 pub(crate) mod run;
 pub(crate) mod text;
 

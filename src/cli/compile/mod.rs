@@ -2,6 +2,7 @@
 
 mod nvcc;
 mod nvrtc;
+mod ptxas;
 
 use std::env;
 use std::ffi::OsString;
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use super::failure::Failure;
 use super::{files, terminal};
 use crate::arch::GpuModel;
+pub(super) use ptxas::Ptxas;
 
 const NO_COMPILER: &str = "neither nvcc nor NVRTC was found. Neither needs a GPU; install them with\n    \
     pip install \"cuda-toolkit[nvcc,nvrtc,cudart,cccl,nvvm,crt]\"\n\

@@ -1,0 +1,229 @@
+//! `warpline profile`, and the options for its reports that `exec` shares.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use super::compile::Ptxas;
+use super::failure::Failure;
+use super::options::LaunchOptions;
+use super::output_file::OutputFile;
+use super::session::{Session, Turn, with_session};
+use super::target::Target;
+use super::{files, terminal};
+use crate::profile::{Profile, Profiler, WarpId};
+use crate::report::profile::{Baseline, Document, Gate, Sources, Summary, Verdict, page};
+use crate::report::run::RunReport;
+
+const EXAMPLES: &str = "\
+Examples:
+  warpline profile mandelbrot --html mandelbrot.html
+  warpline profile kernels.cu --kernel collatz --grid 64 --block 256 --arg 'steps=i32[16384]' --gpu h100
+  warpline profile pipeline.toml --json > old.json
+  warpline profile pipeline.toml --baseline old.json --min-efficiency 0.8";
+
+/// PTX can name any file as its source, and the page would show it, so only these kinds are read.
+const SOURCE_EXTENSIONS: &str = "c cc cl cpp cu cuh cxx f90 h hh hpp hxx inc inl jl py rs";
+const MAX_SOURCE_MIB: u64 = 16;
+const MAX_BASELINE_MIB: u64 = 1024;
+
+/// Counts what a kernel's warps do, and ranks source lines by the lanes that they leave idle
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct ProfileCommand {
+    #[command(flatten)]
+    options: LaunchOptions,
+    #[command(flatten)]
+    report: ReportOptions,
+    /// Profiles only the Nth launch, counted from 1; the others still run
+    #[arg(long = "launch", value_name = "N")]
+    only_launch: Option<NonZeroUsize>,
+    /// The warp that the page draws [default: a sampled one whose lanes change often]
+    #[arg(long, value_name = "BLOCK,WARP", requires = "html")]
+    warp: Option<WarpId>,
+    /// Registers per thread, for occupancy: a number, or `ptxas` to ask that program [default: an estimate]
+    #[arg(long, value_name = "N|ptxas")]
+    registers: Option<Registers>,
+}
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "The profile")]
+pub(super) struct ReportOptions {
+    /// Writes the report as one self-contained page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Shows every kernel and line, and not only the worst
+    #[arg(long)]
+    all: bool,
+    /// Adds each metric's formula and its name in Nsight Compute
+    #[arg(long)]
+    explain: bool,
+    /// Gives status 1 if a kernel's warp efficiency is below this, as in 0.8 or 80%
+    #[arg(long, value_name = "E", value_parser = share, allow_negative_numbers = true)]
+    min_efficiency: Option<f64>,
+    /// Compares with an earlier --json report, line by line, and gives status 1 on a regression
+    #[arg(long, value_name = "OLD.json")]
+    baseline: Option<PathBuf>,
+    /// How much worse than the baseline's a figure may be
+    #[arg(long, value_name = "T", value_parser = share, default_value = "1%", requires = "baseline", allow_negative_numbers = true)]
+    tolerance: f64,
+}
+
+#[derive(Clone, Copy)]
+enum Registers {
+    Given(u32),
+    FromPtxas,
+}
+
+impl FromStr for Registers {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.parse() {
+            Ok(registers @ 1..) => Ok(Registers::Given(registers)),
+            _ if text == "ptxas" => Ok(Registers::FromPtxas),
+            _ => Err("write a positive number, or `ptxas`"),
+        }
+    }
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
+    let share = number.trim().parse().ok().map(|number: f64| number / whole);
+    share.filter(|share| (0.0..=1.0).contains(share)).ok_or("write a share from 0 to 1, or from 0% to 100%")
+}
+
+impl ProfileCommand {
+    pub(super) fn execute(self) -> Result<(), Failure> {
+        with_session(&self.options, |session| {
+            let reporter = self.report.open()?;
+            let (run, profile) = self.run(session)?;
+            let built_in = match &session.target {
+                Target::BuiltIn { workload, .. } => Some(&workload.code),
+                Target::Files { .. } => None,
+            };
+            let report = reporter.report_with(&profile, |file, ptx| match built_in {
+                Some(code) => (file == code.source_name).then(|| code.source.to_owned()),
+                None => read_source(file, ptx),
+            })?;
+            session.finish(&run, &report.document(Some(&run)), report.text())?;
+            report.verdict()
+        })
+    }
+
+    fn run(&self, session: &mut Session) -> Result<(RunReport, Profile), Failure> {
+        let gpu = session.device.gpu().clone();
+        let (given, ptxas) = match self.registers {
+            Some(Registers::Given(registers)) if registers > gpu.registers_per_thread => {
+                let (name, most) = (&gpu.name, gpu.registers_per_thread);
+                return Err(Failure::input(format!(
+                    "a thread of the {name} has at most {most} registers, not {registers}"
+                )));
+            }
+            Some(Registers::Given(registers)) => (Some(registers), None),
+            Some(Registers::FromPtxas) => (None, Some(Ptxas::find()?)),
+            None => (None, None),
+        };
+        let mut profiler = Profiler::new(&gpu);
+        (profiler.warp, profiler.max_launches) = (self.warp, usize::MAX);
+        let only = self.only_launch.map(|number| number.get() - 1);
+        let (run, _) = session.execute_turns(|kernel, launch, Turn { repeat, index }| {
+            let report = match repeat {
+                _ if only.is_some_and(|only| only != index) => kernel.launch(launch),
+                0 => profiler.launch(kernel, launch),
+                _ => profiler.rehearse(kernel, launch),
+            };
+            Ok((report?, ()))
+        })?;
+        let timings = run.launches.get(only.unwrap_or(0)..).filter(|timings| only.is_none() || !timings.is_empty());
+        let timings = timings.ok_or_else(|| {
+            Failure::input(format!("--launch is past the last launch, number {}", run.launches.len()))
+        })?;
+
+        let mut profile = profiler.finish(|kernel| {
+            let warn = |why| terminal::warning(format!("the registers of `{}` are estimated: {why}", kernel.name));
+            given.or_else(|| ptxas.as_ref()?.registers(kernel.ptx, kernel.name, &gpu).map_err(warn).ok())
+        });
+        for (launch, best) in profile.launches.iter_mut().zip(timings) {
+            (launch.seconds, launch.prepare_seconds) = (best.seconds, best.prepare_seconds);
+        }
+        if profile.kernels.iter().all(|kernel| kernel.largest.warp.is_none()) && self.warp.is_some() {
+            terminal::warning("the launch has no such warp as --warp names");
+        }
+        Ok((run, profile))
+    }
+}
+
+/// The reports that were asked for, with their files found usable.
+pub(super) struct Reporter<'a> {
+    options: &'a ReportOptions,
+    page: Option<OutputFile>,
+    gate: Gate,
+}
+
+pub(super) struct Report<'a> {
+    options: &'a ReportOptions,
+    profile: &'a Profile,
+    sources: Sources,
+    verdict: Verdict,
+}
+
+impl ReportOptions {
+    /// Finds what is wrong with the options, before anything runs.
+    pub(super) fn open(&self) -> Result<Reporter<'_>, Failure> {
+        let read = |path: &Path| {
+            let refuse = |why| Failure::input(format!("cannot use {} as a baseline: {why}", path.display()));
+            Baseline::parse(&files::read_text(path, MAX_BASELINE_MIB)?).map_err(refuse)
+        };
+        let baseline = self.baseline.as_deref().map(read).transpose()?;
+        let gate = Gate { min_efficiency: self.min_efficiency, baseline, tolerance: self.tolerance };
+        Ok(Reporter { options: self, page: self.html.as_deref().map(OutputFile::new).transpose()?, gate })
+    }
+}
+
+impl<'a> Reporter<'a> {
+    /// Judges the profile and writes its page.
+    pub(super) fn report(&self, profile: &'a Profile) -> Result<Report<'a>, Failure> {
+        self.report_with(profile, read_source)
+    }
+
+    fn report_with(
+        &self,
+        profile: &'a Profile,
+        read: impl FnMut(&str, &str) -> Option<String>,
+    ) -> Result<Report<'a>, Failure> {
+        let sources = Sources::gather(profile, read);
+        let verdict = self.gate.judge(profile, &sources);
+        if let Some(file) = &self.page {
+            let page = page(profile, &sources, &verdict);
+            file.write(|out| out.write_all(page.as_bytes()))?;
+        }
+        Ok(Report { options: self.options, profile, sources, verdict })
+    }
+}
+
+impl Report<'_> {
+    pub(super) fn text(&self) -> Summary<'_> {
+        let Report { options, profile, sources, verdict } = self;
+        Summary { profile, sources, verdict, shows_all: options.all, explains: options.explain }
+    }
+
+    pub(super) fn document<'a>(&'a self, run: Option<&'a RunReport>) -> Document<'a> {
+        Document::new(self.profile, &self.sources, &self.verdict, run)
+    }
+
+    pub(super) fn verdict(&self) -> Result<(), Failure> {
+        match &self.verdict.failures[..] {
+            [] => Ok(()),
+            failures => Err(Failure::result(failures.join("\n"))),
+        }
+    }
+}
+
+/// A source file where the PTX says that it is, or else beside the PTX.
+fn read_source(file: &str, ptx: &str) -> Option<String> {
+    let beside = Path::new(ptx).with_file_name(file.rsplit(['/', '\\']).next()?);
+    let is_source =
+        |path: &PathBuf| path.is_file() && SOURCE_EXTENSIONS.split(' ').any(|kind| files::has_extension(path, kind));
+    files::read_text(&[file.into(), beside].into_iter().find(is_source)?, MAX_SOURCE_MIB).ok()
+}

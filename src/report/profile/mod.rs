@@ -1,0 +1,28 @@
+//! The reports of `profile`: a summary for the terminal, a JSON document, a page, and the gate for CI.
+
+mod advice;
+mod document;
+mod gate;
+mod glossary;
+mod page;
+mod phrases;
+mod sources;
+mod summary;
+
+pub(crate) use document::Document;
+pub(crate) use gate::{Baseline, Gate, Verdict};
+pub(crate) use page::page;
+pub(crate) use sources::Sources;
+pub(crate) use summary::Summary;
+
+use crate::profile::{KernelProfile, Profile};
+
+/// The kernels, from the one that leaves the most lane-slots idle.
+fn worst_first(profile: &Profile) -> Vec<&KernelProfile> {
+    let mut kernels: Vec<_> = profile.kernels.iter().collect();
+    kernels.sort_by_key(|kernel| {
+        let counters = &kernel.totals.counters;
+        std::cmp::Reverse((counters.idle_slots.total(), counters.warp_instructions))
+    });
+    kernels
+}

@@ -1,0 +1,125 @@
+//! Source and PTX side by side, with heat.
+
+use std::collections::{BTreeSet, HashMap};
+
+use maud::{Markup, html};
+
+use crate::profile::{Counters, InstructionProfile, KernelProfile, LineProfile, Place, ratio};
+use crate::report::profile::Sources;
+use crate::report::profile::phrases::{self, amount, percent};
+
+/// Of a longer kernel, the instructions that were issued most are shown.
+const INSTRUCTIONS: usize = 4000;
+/// Lines shown on each side of one that has code.
+const CONTEXT: u32 = 4;
+
+pub(super) struct Listing<'a> {
+    /// The kernel's position on the page, which keeps its anchors apart from the others'.
+    position: usize,
+    kernel: &'a KernelProfile,
+    lines: &'a [LineProfile<'a>],
+    numbers: HashMap<&'a Place, usize>,
+    sources: &'a Sources,
+    /// The most slots that one line wastes.
+    worst: u64,
+}
+
+impl<'a> Listing<'a> {
+    pub(super) fn new(
+        position: usize,
+        kernel: &'a KernelProfile,
+        lines: &'a [LineProfile<'a>],
+        sources: &'a Sources,
+    ) -> Self {
+        let numbers = lines.iter().map(|line| line.place).zip(0..).collect();
+        let worst = lines.iter().map(|line| line.own.idle_slots.total()).max().unwrap_or(0);
+        Listing { position, kernel, lines, numbers, sources, worst }
+    }
+
+    pub(super) fn anchor(&self, place: &Place) -> String {
+        format!("k{}-{}", self.position, self.numbers[place])
+    }
+
+    pub(super) fn draw(&self) -> Markup {
+        let has_source = self.kernel.instructions.iter().any(|instruction| !instruction.source.is_empty());
+        let mut shown: Vec<&InstructionProfile> = self.kernel.instructions.iter().collect();
+        shown.sort_by_key(|instruction| std::cmp::Reverse(instruction.counters.warp_instructions));
+        shown.truncate(INSTRUCTIONS);
+        shown.sort_by_key(|instruction| instruction.index);
+        html! {
+            p.note {
+                "Red marks the code that idles lanes; the blue bar is the lanes that were active on it. "
+                @if has_source { "Click a line to find it on the other side. " } @else { "Compile with -lineinfo to see source lines here. " }
+                @if shown.len() < self.kernel.instructions.len() { "Only the " (INSTRUCTIONS) " most issued instructions are shown." }
+            }
+            .listing {
+                @if has_source { .pane {
+                    @for lines in self.lines.chunk_by(|a, b| a.place.file == b.place.file) { (self.file(lines)) }
+                } }
+                .pane { table { (header("PTX")) tbody { @for instruction in shown {
+                    @let anchors: Vec<String> = instruction.places().iter().map(|place| self.anchor(place)).collect();
+                    tr id=[(!has_source).then(|| &anchors[0])] data-lines=(anchors.join(" ")) title=(details(&instruction.counters)) {
+                        (self.figures(&instruction.counters, &instruction.counters))
+                        (self.code(instruction.ptx.line, &instruction.text, &instruction.counters))
+                    }
+                } } } }
+            }
+        }
+    }
+
+    fn file(&self, lines: &[LineProfile]) -> Markup {
+        let text = self.sources.file(&lines[0].place.file);
+        let near = |line: &LineProfile| {
+            let (number, last) = (line.place.line, text.len() as u32);
+            (number.saturating_sub(CONTEXT).max(1)..=number.saturating_add(CONTEXT).min(last)).chain([number])
+        };
+        let numbers: BTreeSet<u32> = lines.iter().flat_map(near).collect();
+        let missing = if text.is_empty() { " (the file was not found)" } else { "" };
+        html! { table { (header(&format!("{}{missing}", lines[0].place.file_name()))) tbody { @for &number in &numbers {
+            @let code = text.get((number as usize).wrapping_sub(1)).map_or("", String::as_str);
+            @let is_after_gap = numbers.first() != Some(&number) && !numbers.contains(&(number - 1));
+            @match lines.binary_search_by_key(&number, |line| line.place.line).map(|found| &lines[found]) {
+                Ok(line) => tr.gap[is_after_gap] id=(self.anchor(line.place)) data-lines=(self.anchor(line.place)) title=(details(&line.inclusive)) {
+                    (self.figures(&line.own, &line.inclusive)) (self.code(number, code, &line.own))
+                },
+                Err(_) => tr.gap[is_after_gap] { td colspan="3" {} (self.code(number, code, &Counters::default())) },
+            }
+        } } } }
+    }
+
+    fn figures(&self, own: &Counters, inclusive: &Counters) -> Markup {
+        let wasted = ratio(own.idle_slots.total(), self.kernel.totals.counters.slots());
+        html! {
+            td.figure { (amount(inclusive.warp_instructions)) }
+            td.figure.lanes style=(format!("--share:{:.3}", inclusive.warp_efficiency())) { (format!("{:.1}", inclusive.lanes_per_instruction())) }
+            td.figure { @if wasted > 0.0 { (percent(wasted)) } }
+        }
+    }
+
+    fn code(&self, number: u32, text: &str, own: &Counters) -> Markup {
+        let heat = ratio(own.idle_slots.total(), self.worst).sqrt();
+        html! {
+            td.figure.number { (number) }
+            td.code style=[(heat > 0.0).then(|| format!("--heat:{heat:.3}"))] {
+                (text)
+                @if own.memory_waste() > 0 { span.turns { (phrases::counted(own.memory_waste(), "extra turn")) } }
+            }
+        }
+    }
+}
+
+fn header(name: &str) -> Markup {
+    html! { thead { tr { th.figure { "issued" } th.figure { "lanes" } th.figure { "wastes" } th colspan="2" { (name) } } } }
+}
+
+/// What a row shows under the pointer.
+fn details(counters: &Counters) -> String {
+    let guarded =
+        format!("{:.1} lanes with a true guard", ratio(counters.true_guard_instructions, counters.warp_instructions));
+    let mut parts = vec![phrases::branches(counters), guarded];
+    if counters.global_requests() + counters.shared_requests + counters.local_requests > 0 {
+        parts.extend(phrases::memory(counters));
+    }
+    parts.extend(phrases::barriers(counters));
+    parts.join("\n")
+}

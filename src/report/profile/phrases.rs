@@ -1,0 +1,207 @@
+//! The wording that the terminal and the page share.
+
+use super::sources::printable;
+use crate::profile::{Counters, Estimate, Idle, KernelProfile, LineProfile, Mix, Pipe, Place, State, Totals, ratio};
+use crate::report::text::{count, magnitude};
+
+pub(super) const COUNTS_ARE_OF_PTX: &str =
+    "Counts are of PTX instructions; a GPU runs other machine code, so its own counters differ.";
+
+pub(super) const KERNEL_COLUMNS: [&str; 6] = ["kernel", "launches", "instructions", "lanes", "overhead", "idle slots"];
+
+pub(super) fn kernel_row(kernel: &KernelProfile) -> Vec<String> {
+    let counters = &kernel.totals.counters;
+    vec![
+        shortened(&kernel.source_name, 48),
+        count(kernel.launches),
+        amount(counters.warp_instructions),
+        format!("{:.1}", counters.lanes_per_instruction()),
+        times(counters.divergence_overhead()),
+        amount(counters.idle_slots.total()),
+    ]
+}
+
+pub(super) fn percent(share: f64) -> String {
+    if share > 0.0 && share < 0.0005 { "<0.1%".into() } else { format!("{:.1}%", 100.0 * share) }
+}
+
+pub(super) fn times(factor: f64) -> String {
+    format!("{factor:.2}x")
+}
+
+/// A count: exact while it is short.
+pub(super) fn amount(value: u64) -> String {
+    if value < 100_000 { count(value) } else { magnitude(value as f64) }
+}
+
+pub(super) fn counted(value: u64, one: &str) -> String {
+    let ending = match value {
+        1 => "",
+        _ if one.ends_with("ch") => "es",
+        _ => "s",
+    };
+    format!("{} {one}{ending}", amount(value))
+}
+
+pub(super) fn shortened(text: &str, most: usize) -> String {
+    let text = printable(text);
+    if text.chars().count() <= most {
+        text
+    } else {
+        text.chars().take(most.saturating_sub(3)).chain("...".chars()).collect()
+    }
+}
+
+pub(super) fn place(place: &Place) -> String {
+    format!("{}:{}", shortened(place.file_name(), 40), place.line)
+}
+
+/// Where a line was inlined, if it was.
+pub(super) fn callers(line: &LineProfile) -> Option<String> {
+    let first = place(line.callers.first()?);
+    let others = line.callers.len() as u64 - 1;
+    Some(if others == 0 {
+        format!("inlined at {first}")
+    } else {
+        format!("inlined at {first} and {}", counted(others, "other line"))
+    })
+}
+
+/// `16 x 16`
+pub(super) fn extents(sizes: [u32; 3]) -> String {
+    let used = sizes.iter().rposition(|&size| size > 1).unwrap_or(0) + 1;
+    sizes[..used].iter().map(|&size| count(size.into())).collect::<Vec<_>>().join(" x ")
+}
+
+pub(super) fn launches(kernel: &KernelProfile) -> String {
+    let (grid, block) = (extents(kernel.largest.grid), extents(kernel.largest.block));
+    let which = if kernel.launches == 1 { "" } else { " summed; the largest has" };
+    let joint = if kernel.launches == 1 { " with" } else { "" };
+    format!("{}{which}{joint} a grid of {grid} and blocks of {block} threads", counted(kernel.launches, "launch"))
+}
+
+pub(super) fn branches(counters: &Counters) -> String {
+    let (divergent, all) = (amount(counters.divergent_branches), counted(counters.branches, "branch"));
+    format!("{}; {divergent} of {all} diverged", counted(counters.warp_instructions, "warp instruction"))
+}
+
+pub(super) fn idle_causes(idle: Idle) -> [(&'static str, u64); 4] {
+    [("branches", idle.branch), ("loops", idle.left_loop), ("exits", idle.exit), ("partial warps", idle.partial_warp)]
+}
+
+pub(super) fn mix(mix: Mix) -> [(&'static str, u64); 11] {
+    let Mix { integer, fp16, fp32, fp64, special, tensor, load_store, texture, warp, barrier, control } = mix;
+    [
+        ("integer", integer),
+        ("fp16", fp16),
+        ("fp32", fp32),
+        ("fp64", fp64),
+        ("special", special),
+        ("tensor", tensor),
+        ("load/store", load_store),
+        ("texture", texture),
+        ("warp", warp),
+        ("barrier", barrier),
+        ("control", control),
+    ]
+}
+
+/// Each part's share of them all, largest first and without those that are empty.
+pub(super) fn shares(parts: &[(&'static str, u64)]) -> Vec<(&'static str, f64)> {
+    let all = parts.iter().map(|&(_, part)| part).sum();
+    largest_first(parts.iter().map(|&(name, part)| (name, ratio(part, all))))
+}
+
+fn largest_first(shares: impl Iterator<Item = (&'static str, f64)>) -> Vec<(&'static str, f64)> {
+    let mut shares: Vec<_> = shares.filter(|&(_, share)| share > 0.0).collect();
+    shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+    shares
+}
+
+/// What the kernel asked of memory, a phrase for each kind that it used.
+pub(super) fn memory(counters: &Counters) -> Vec<String> {
+    let global = |kind: &str, requests: u64, sectors: u64| {
+        (requests > 0).then(|| format!("{} of {:.1} sectors", counted(requests, kind), ratio(sectors, requests)))
+    };
+    let Counters { shared_requests, shared_bank_conflicts, local_requests, atomic_collisions, .. } = *counters;
+    let conflicts = counted(shared_bank_conflicts, "bank conflict");
+    let phrases = [
+        global("global load", counters.global_load_requests, counters.global_load_sectors),
+        global("global store", counters.global_store_requests, counters.global_store_sectors),
+        global("global atomic", counters.global_atomic_requests, counters.global_atomic_sectors),
+        (shared_requests > 0).then(|| format!("{} with {conflicts}", counted(shared_requests, "shared request"))),
+        (local_requests > 0).then(|| counted(local_requests, "local request")),
+        (atomic_collisions > 0).then(|| counted(atomic_collisions, "atomic collision")),
+    ];
+    let phrases: Vec<String> = phrases.into_iter().flatten().collect();
+    if phrases.is_empty() { vec!["no requests".into()] } else { phrases }
+}
+
+pub(super) fn barriers(counters: &Counters) -> Option<String> {
+    let Counters { barrier_arrivals: arrivals, barrier_wait_instructions: waits, .. } = *counters;
+    let phrase = || {
+        format!(
+            "{} at barriers, {:.1} instructions ahead of the last",
+            counted(arrivals, "arrival"),
+            ratio(waits, arrivals)
+        )
+    };
+    (arrivals > 0).then(phrase)
+}
+
+/// Each what-if that is a speed-up.
+pub(super) fn gains(totals: &Totals) -> [(&'static str, String); 3] {
+    [
+        ("an empty half warp cost no clock", times(totals.gain_from_skipping_halves())),
+        ("the halves could run different instructions", times(totals.gain_from_independent_halves())),
+        ("a block's threads were regrouped by path", format!("at most {}", times(totals.gain_from_regrouping()))),
+    ]
+}
+
+/// The efficiency at the width of 64 is a bound, and the others are exact.
+pub(super) fn efficiency_at(width: u64, efficiency: f64) -> String {
+    format!("{}{}", if width > 32 { "at most " } else { "" }, percent(efficiency))
+}
+
+pub(super) fn occupancy(estimate: &Estimate) -> Vec<String> {
+    let Estimate { occupancy, registers, resident_blocks, .. } = *estimate;
+    let known = if estimate.registers_are_estimated { " (estimated)" } else { "" };
+    let (share, blocks) = (percent(occupancy.fraction), counted(occupancy.blocks.into(), "block"));
+    let mut phrases = vec![
+        format!("occupancy {share} ({blocks} per SM, limited by {})", occupancy.limiter),
+        format!("{registers} registers{known}"),
+    ];
+    if occupancy.blocks == 0 {
+        phrases.push("the GPU could not run this launch; the model runs one block at a time".into());
+    } else if resident_blocks < occupancy.blocks {
+        phrases.push(format!("the grid gives an SM only {}", counted(resident_blocks.into(), "block")));
+    }
+    phrases
+}
+
+pub(super) fn state(state: State) -> &'static str {
+    match state {
+        State::Issuing => "issuing",
+        State::NotSelected => "not selected",
+        State::UnitBusy => "unit busy",
+        State::Dependency => "waiting for a result",
+        State::Memory => "waiting for memory",
+        State::Barrier => "at a barrier",
+    }
+}
+
+pub(super) fn warp_states(estimate: &Estimate) -> Vec<(&'static str, f64)> {
+    largest_first(estimate.warp_states.iter().map(|(&its_state, &share)| (state(its_state), share)))
+}
+
+pub(super) fn unit_use(estimate: &Estimate) -> Vec<(&'static str, f64)> {
+    let name = |pipe| match pipe {
+        Pipe::Fp32 => "fp32",
+        Pipe::Int32 => "int32",
+        Pipe::Fp64 => "fp64",
+        Pipe::Sfu => "special",
+        Pipe::Tensor => "tensor",
+        Pipe::LoadStore => "load/store",
+    };
+    largest_first(estimate.unit_use.iter().map(|(&pipe, &share)| (name(pipe), share)))
+}

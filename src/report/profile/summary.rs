@@ -1,0 +1,202 @@
+//! The profile on one screen.
+
+use std::fmt::{self, Formatter};
+
+use clap::builder::styling::Style;
+
+use super::advice::{self, Advice};
+use super::phrases::{self, amount, counted, percent, shortened};
+use super::{Sources, Verdict, glossary, worst_first};
+use crate::profile::{Counters, KernelProfile, LineProfile, Profile, ranked, ratio};
+use crate::report::text::table;
+
+const WIDTH: usize = 100;
+const BOLD: Style = Style::new().bold();
+const FAINT: Style = Style::new().dimmed();
+/// What fits the screen.
+const KERNELS: usize = 5;
+const CONTROL_LINES: usize = 3;
+const MEMORY_LINES: usize = 2;
+const CHANGED_LINES: usize = 5;
+
+pub(crate) struct Summary<'a> {
+    pub profile: &'a Profile,
+    pub sources: &'a Sources,
+    pub verdict: &'a Verdict,
+    /// Every kernel and line, and not only the worst.
+    pub shows_all: bool,
+    pub explains: bool,
+}
+
+impl fmt::Display for Summary<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let kernels = worst_first(self.profile);
+        match kernels.len() {
+            0 => return writeln!(f, "No kernel was launched."),
+            1 => {}
+            all => {
+                let rows = kernels.iter().take(self.most(KERNELS)).map(|kernel| phrases::kernel_row(kernel));
+                f.write_str(&table(&phrases::KERNEL_COLUMNS, 1, rows))?;
+                if !self.shows_all {
+                    writeln!(f, "{FAINT}Of {all} kernels, the one with the most idle slots follows.{FAINT:#}")?;
+                }
+                writeln!(f)?;
+            }
+        }
+        for kernel in kernels.iter().take(self.most(1)) {
+            self.kernel(f, kernel)?;
+        }
+        writeln!(f, "{FAINT}{}{FAINT:#}", phrases::COUNTS_ARE_OF_PTX)?;
+        if self.explains {
+            explain(f)?;
+        } else {
+            writeln!(
+                f,
+                "{FAINT}--explain defines the metrics, --all shows everything, and --html FILE draws it.{FAINT:#}"
+            )?;
+        }
+        self.changes(f)
+    }
+}
+
+impl Summary<'_> {
+    fn most(&self, on_one_screen: usize) -> usize {
+        if self.shows_all { usize::MAX } else { on_one_screen }
+    }
+
+    fn kernel(&self, f: &mut Formatter<'_>, kernel: &KernelProfile) -> fmt::Result {
+        let (counters, lines) = (&kernel.totals.counters, kernel.lines());
+        let (lanes, overhead) = (counters.lanes_per_instruction(), phrases::times(counters.divergence_overhead()));
+        let efficiency = percent(counters.warp_efficiency());
+        writeln!(f, "{BOLD}{}{BOLD:#}: {}", shortened(&kernel.source_name, WIDTH), phrases::launches(kernel))?;
+        writeln!(f, "  {BOLD}{lanes:.1} of 32{BOLD:#} lanes active per instruction ({efficiency} warp efficiency)")?;
+        writeln!(f, "  {BOLD}{overhead}{BOLD:#} divergence overhead (issue slots used, over those of full warps)\n")?;
+        self.control_flow(f, counters, &lines)?;
+        self.memory(f, counters, &lines)?;
+
+        let widths = kernel.totals.efficiency_by_width();
+        let widths =
+            widths.map(|(width, efficiency)| format!("{width}: {}", phrases::efficiency_at(width, efficiency)));
+        list(f, "What if", "efficiency by width ", widths)?;
+        list(
+            f,
+            "",
+            "speed-up if ",
+            phrases::gains(&kernel.totals).map(|(premise, gain)| format!("{premise}: {gain}")),
+        )?;
+        self.model(f, kernel)?;
+        writeln!(f)
+    }
+
+    fn control_flow(&self, f: &mut Formatter<'_>, counters: &Counters, lines: &[LineProfile]) -> fmt::Result {
+        list(f, "Control flow", "", [phrases::branches(counters)].into_iter().chain(phrases::barriers(counters)))?;
+        let idle = counters.idle_slots;
+        if idle.total() == 0 {
+            return list(f, "", "", ["no lane was ever idle".to_owned()]);
+        }
+        let wasted = |slots: u64| percent(ratio(slots, counters.slots()));
+        let causes = phrases::idle_causes(idle).into_iter().filter(|&(_, slots)| slots > 0);
+        list(f, "", "slots wasted by ", causes.map(|(cause, slots)| format!("{cause} {}", wasted(slots))))?;
+        let ranking = ranked(lines, |own| own.idle_slots.total());
+        if idle.partial_warp > ranking.first().map_or(0, |line| line.own.idle_slots.total()) {
+            writeln!(
+                f,
+                "{:>8}  {BOLD}partial warps{BOLD:#}; try: {}",
+                wasted(idle.partial_warp),
+                advice::PARTIAL_WARP_HELPS
+            )?;
+        }
+        let ranking = ranking.into_iter().take(self.most(CONTROL_LINES));
+        self.ranking(f, ranking.map(|line| (wasted(line.own.idle_slots.total()), line, advice::on_control_flow(line))))
+    }
+
+    fn memory(&self, f: &mut Formatter<'_>, counters: &Counters, lines: &[LineProfile]) -> fmt::Result {
+        let waste = (counters.memory_waste() > 0).then(|| counted(counters.memory_waste(), "extra turn"));
+        list(f, "Memory", "", phrases::memory(counters).into_iter().chain(waste))?;
+        let ranking = ranked(lines, Counters::memory_waste).into_iter().take(self.most(MEMORY_LINES));
+        self.ranking(f, ranking.map(|line| (amount(line.own.memory_waste()), line, advice::on_memory(line))))
+    }
+
+    fn ranking<'l>(
+        &self,
+        f: &mut Formatter<'_>,
+        rows: impl Iterator<Item = (String, &'l LineProfile<'l>, Advice)>,
+    ) -> fmt::Result {
+        let mut given = Vec::new();
+        for (waste, line, Advice { cause, helps }) in rows {
+            let place = phrases::place(line.place);
+            let text = self.sources.text(line).map(String::from).or_else(|| phrases::callers(line)).unwrap_or_default();
+            let text = shortened(&text, WIDTH - 12 - place.chars().count());
+            writeln!(f, "{waste:>8}  {BOLD}{place}{BOLD:#}  {text}\n{:10}{cause}", "")?;
+            if !given.contains(&helps) {
+                writeln!(f, "{:10}{FAINT}try: {helps}{FAINT:#}", "")?;
+                given.push(helps);
+            }
+        }
+        Ok(())
+    }
+
+    fn model(&self, f: &mut Formatter<'_>, kernel: &KernelProfile) -> fmt::Result {
+        let estimate = &kernel.largest.estimate;
+        let shares = |shares: Vec<(&str, f64)>, most| {
+            shares
+                .into_iter()
+                .take(self.most(most))
+                .map(|(name, share)| format!("{name} {}", percent(share)))
+                .collect::<Vec<_>>()
+        };
+        list(f, "Mix", "", shares(phrases::shares(&phrases::mix(kernel.totals.mix)), 5))?;
+        let launch = if kernel.launches > 1 { " for the largest launch" } else { "" };
+        let cycles = format!("an estimated {} on the {}{launch}", counted(estimate.cycles, "cycle"), self.profile.gpu);
+        let placeholders = match &estimate.unsourced[..] {
+            [] => None,
+            figures if self.shows_all => Some(format!("unsourced: {}", figures.join(" "))),
+            figures => Some(format!("from {}", counted(figures.len() as u64, "unsourced figure"))),
+        };
+        list(f, "SM model", "", [cycles].into_iter().chain(placeholders).chain(phrases::occupancy(estimate)))?;
+        list(f, "", "units busy: ", shares(phrases::unit_use(estimate), 4))?;
+        list(f, "", "warps: ", shares(phrases::warp_states(estimate), 3))
+    }
+
+    fn changes(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for kernel in &self.verdict.compared {
+            writeln!(f, "\n{BOLD}{}{BOLD:#} against the baseline", shortened(&kernel.source_name, WIDTH))?;
+            f.write_str(&table(&["", "before", "after"], 1, kernel.figure_rows()))?;
+            if !kernel.lines.is_empty() {
+                let rows = kernel.line_rows().take(self.most(CHANGED_LINES));
+                write!(f, "\n{}", table(&super::gate::LINE_COLUMNS, 2, rows))?;
+            }
+        }
+        self.verdict
+            .uncompared
+            .iter()
+            .try_for_each(|name| writeln!(f, "\n{} is not in the baseline", shortened(name, WIDTH)))
+    }
+}
+
+/// A heading in the margin, then phrases parted by commas, on as many lines as they need.
+fn list(f: &mut Formatter<'_>, heading: &str, lead: &str, phrases: impl IntoIterator<Item = String>) -> fmt::Result {
+    const MARGIN: usize = 14;
+    write!(f, "{BOLD}{heading:MARGIN$}{BOLD:#}{lead}")?;
+    let mut column = MARGIN + lead.len();
+    for (index, phrase) in phrases.into_iter().enumerate() {
+        if index > 0 && column + phrase.len() + 3 > WIDTH {
+            write!(f, ",\n{:MARGIN$}", "")?;
+            column = MARGIN;
+        } else if index > 0 {
+            f.write_str(", ")?;
+            column += 2;
+        }
+        f.write_str(&phrase)?;
+        column += phrase.len();
+    }
+    writeln!(f)
+}
+
+fn explain(f: &mut Formatter<'_>) -> fmt::Result {
+    for glossary::Metric { name, formula, nsight } in glossary::METRICS {
+        writeln!(f, "\n{BOLD}{name}{BOLD:#}\n  {formula}")?;
+        nsight.iter().try_for_each(|name| writeln!(f, "  Nsight Compute: {name}"))?;
+    }
+    Ok(())
+}
