@@ -1,10 +1,16 @@
 //! Why a value can differ between the lanes of a warp.
 
+use std::iter::successors;
+
 use serde::{Deserialize, Serialize};
 
-use crate::ir::{Operand, Program, Shape, Space, Special};
+use super::ControlFlow;
+use crate::ir::{BlockId, Operand, Program, Shape, Space, Special};
 
-/// What a value is computed from. With neither, its lanes differ only if an earlier branch set it in some of them.
+/// The most steps that one branch is taken to steer, which keeps the time linear.
+const MAX_SIDE: usize = 256;
+
+/// What a value is computed from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Inputs {
     pub thread_index: bool,
@@ -28,8 +34,10 @@ impl Inputs {
 /// The inputs of each register, over all the instructions that write it.
 #[derive(Debug)]
 pub(crate) struct Dependence {
-    /// One node for each register, one for all of local memory, and then one for each instruction.
+    /// One node for each register, one for all of local memory, and then one for each instruction and terminator.
     nodes: Vec<Node>,
+    /// For each register: its inputs by way of operands alone, without the branches that lead to its writes.
+    computed_from: Vec<Inputs>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -41,10 +49,12 @@ struct Node {
 }
 
 impl Dependence {
-    pub(crate) fn of(program: &Program) -> Dependence {
+    pub(crate) fn of(program: &Program, control: &ControlFlow) -> Dependence {
         let local_memory = program.registers.len();
-        let mut graph = Dependence { nodes: vec![Node::default(); local_memory + 1] };
+        let mut graph = Dependence { nodes: vec![Node::default(); local_memory + 1], computed_from: Vec::new() };
+        let mut steps = Vec::new();
         for block in &program.blocks {
+            let first = graph.nodes.len();
             for shape in block.instructions.iter().map(|instruction| &instruction.shape) {
                 let results = shape.results().iter().map(|reg| reg.index());
                 let step = graph.add_step(shape.operands(), results);
@@ -64,10 +74,23 @@ impl Dependence {
                     Shape::Store { .. } | Shape::Compute { .. } | Shape::Fence(_) => {}
                 }
             }
-            graph.add_step(
+            let terminator = graph.add_step(
                 block.terminator.operands().into_iter(),
                 block.terminator.results().iter().map(|reg| reg.index()),
             );
+            steps.push(first..=terminator);
+        }
+        graph.propagate();
+        graph.computed_from = graph.nodes[..local_memory].iter().map(|node| node.inputs).collect();
+
+        // A counter that only some lanes step differs between them, though its operands are all constants.
+        for (id, block) in program.block_ids().zip(&program.blocks) {
+            let targets @ [_, _, ..] = block.terminator.successors() else { continue };
+            let join = |block: &BlockId| control.block(*block).join;
+            let side =
+                |&target| successors(Some(target), join).take_while(|&block| Some(block) != join(&id)).take(MAX_SIDE);
+            let steered = targets.iter().flat_map(side).flat_map(|block| steps[block.index()].clone());
+            graph.nodes[*steps[id.index()].end()].readers.extend(steered.take(MAX_SIDE));
         }
         graph.propagate();
         graph
@@ -75,7 +98,10 @@ impl Dependence {
 
     pub(crate) fn inputs(&self, operand: Operand) -> Inputs {
         match operand {
-            Operand::Reg(reg) => self.nodes[reg.index()].inputs,
+            Operand::Reg(reg) => match self.computed_from.get(reg.index()) {
+                None | Some(&Inputs::NONE) => self.nodes[reg.index()].inputs,
+                Some(&inputs) => inputs,
+            },
             Operand::Special(Special::Thread(_) | Special::Lane) => Inputs::THREAD_INDEX,
             _ => Inputs::NONE,
         }

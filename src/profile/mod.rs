@@ -141,14 +141,16 @@ impl Profiler {
             let Some(largest) = largest else { continue };
             let program = &*plan.program;
             let ptx = program.sites.first().map_or("", |site| &site.location.source.text);
-            let registers = true_registers(KernelText { name: &program.name, ptx })
-                .map_or_else(|| Registers::Estimated(register_pressure(program, &plan.nesting)), Registers::Known);
+            let registers = true_registers(KernelText { name: &program.name, ptx }).map_or_else(
+                || Registers::Estimated(register_pressure(program, &plan.control.nesting)),
+                Registers::Known,
+            );
             profile.add_kernel(KernelProfile {
                 name: program.name.clone(),
                 source_name,
                 launches,
                 totals,
-                instructions: instructions(program, sites),
+                instructions: instructions(&plan, sites),
                 largest: largest.into_sample(program, &self.gpu, registers, self.warp),
             });
         }
@@ -172,8 +174,8 @@ fn shared_bytes(program: &Program, shape: LaunchShape) -> u64 {
 }
 
 /// Describes the sites that were issued.
-fn instructions(program: &Program, counters: Vec<Counters>) -> Vec<InstructionProfile> {
-    let dependence = Dependence::of(program);
+fn instructions(Plan { program, control, .. }: &Plan, counters: Vec<Counters>) -> Vec<InstructionProfile> {
+    let dependence = Dependence::of(program, control);
     let mut conditions = vec![Inputs::default(); program.sites.len()];
     let mut addresses = conditions.clone();
     let note = |inputs: &mut Inputs, operand| *inputs = inputs.union(dependence.inputs(operand));

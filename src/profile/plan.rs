@@ -7,7 +7,7 @@ use crate::ir::{Block, BlockId, Program, SiteId, SiteKind, Terminator};
 
 pub(super) struct Plan {
     pub program: Arc<Program>,
-    pub nesting: Nesting,
+    pub control: ControlFlow,
     pub blocks: Vec<BlockPlan>,
     /// For each site: why the lanes that it parts from the others are idle.
     pub causes: Vec<Cause>,
@@ -34,9 +34,9 @@ pub(super) enum Cause {
 
 impl Plan {
     pub(super) fn new(program: Arc<Program>) -> Plan {
-        let nesting = ControlFlow::of(&program).nesting;
+        let control = ControlFlow::of(&program);
         let blocks = program.blocks.iter().map(|block| block_plan(&program, block)).collect();
-        Plan { causes: causes(&program, &nesting), program, nesting, blocks }
+        Plan { causes: causes(&program, &control.nesting), program, control, blocks }
     }
 }
 

@@ -24,13 +24,14 @@ fn depends_on(inputs: Inputs) -> &'static str {
 /// For a line that idles lanes.
 pub(super) fn on_control_flow(line: &LineProfile) -> Advice {
     let (Idle { branch, left_loop, exit, .. }, is_data) = (line.own.idle_slots, line.condition.loaded_data);
-    let (what, helps) = if left_loop >= branch.max(exit) {
+    // A loop's first test is a plain branch on the same line.
+    let (what, helps) = if left_loop > 0 {
         let helps = if is_data {
-            "sort or bin the work by length, or fit the number of lanes per item to its length"
+            "sort the items by length, fit the lanes per item to it, or give idle lanes a new item"
         } else {
             "give a warp neighbours with like trip counts, such as a square tile and not a strip"
         };
-        ("lanes leave this loop early", helps)
+        ("lanes are done with this loop early", helps)
     } else if exit >= branch {
         let helps = if is_data {
             "gather the items that need work into a dense list first, or give a warp several items"
