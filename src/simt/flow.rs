@@ -262,7 +262,10 @@ impl Flow {
         let lively = runnable - stuck;
         // Lanes that wait to reconverge may be what the others are waiting for.
         let idle_warps = Mask::whole_warps(!lively.warps());
-        if self.release_whole_warps(idle_warps) || self.release_innermost(idle_warps) || !lively.is_empty() {
+        // While groups have merely used up their time slice, every join will fill, so none is given up.
+        let others_wait = !self.waiting.is_empty() || self.polling.is_stuck();
+        let has_released = others_wait && (self.release_whole_warps(idle_warps) || self.release_innermost(idle_warps));
+        if has_released || !lively.is_empty() {
             Activity::Running
         } else if runnable.is_empty() {
             Activity::Blocked
@@ -273,9 +276,7 @@ impl Flow {
 
     /// Releases warps that have reconverged, and only wait for other warps. No kernel can observe this.
     fn release_whole_warps(&mut self, candidates: Mask) -> bool {
-        // While others merely used up their time slice, keeping the gang together is worth the wait.
-        let others_wait = !self.waiting.is_empty() || self.polling.is_stuck();
-        others_wait && self.release(|join| join.arrived.lanes & candidates & Mask::whole_warps(!join.pending.warps()))
+        self.release(|join| join.arrived.lanes & candidates & Mask::whole_warps(!join.pending.warps()))
     }
 
     /// Gives up one level of reconvergence in each of these warps.
