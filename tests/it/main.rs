@@ -3,9 +3,12 @@
 mod command_line;
 mod compare;
 mod cuda_source;
+mod engines;
 mod faults;
 mod layers;
 mod manifests;
+mod primitives;
+mod random_kernels;
 mod support;
 mod tensor_cores;
 mod untidy_files;
