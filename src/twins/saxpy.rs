@@ -2,8 +2,11 @@
 
 use rayon::prelude::*;
 
-use super::vector::{F32s, LANES, mul_add};
+use super::vector::{F32s, LANES, load, mul_add, store};
 use super::{CHUNK, Twin};
+
+/// Elements per turn of the unrolled loop.
+const STEP: usize = 4 * LANES;
 
 pub(crate) fn run(twin: Twin, a: f32, x: &[f32], y: &mut [f32]) {
     y.par_chunks_mut(CHUNK).zip(x.par_chunks(CHUNK)).for_each(|(y, x)| match twin {
@@ -19,9 +22,11 @@ fn scalar(a: f32, x: &[f32], y: &mut [f32]) {
 }
 
 fn wide(a: f32, x: &[f32], y: &mut [f32]) {
-    let ((x, x_rest), (y, y_rest)) = (x.as_chunks::<LANES>(), y.as_chunks_mut::<LANES>());
-    for (y, &x) in y.iter_mut().zip(x) {
-        *y = F32s::splat(a).mul_add(x.into(), (*y).into()).to_array();
+    let ((x, x_rest), (y, y_rest)) = (x.as_chunks::<STEP>(), y.as_chunks_mut::<STEP>());
+    for (y, x) in y.iter_mut().zip(x) {
+        for i in (0..STEP).step_by(LANES) {
+            store(F32s::splat(a).mul_add(load(&x[i..]), load(&y[i..])), &mut y[i..]);
+        }
     }
     scalar(a, x_rest, y_rest);
 }

@@ -7,7 +7,8 @@ use rayon::prelude::*;
 use super::Twin;
 use super::vector::{F32s, I32s, LANES, load, mul_add};
 
-const ROWS_PER_TASK: usize = 512;
+/// Few enough that their products stay in the first-level cache.
+const ROWS_PER_TASK: usize = 64;
 
 /// Row `r` of the matrix has the entries `starts[r]..starts[r + 1]` of `columns` and `values`.
 pub(crate) fn run(twin: Twin, starts: &[u32], columns: &[u32], values: &[f32], x: &[f32], y: &mut [f32]) {
@@ -16,7 +17,7 @@ pub(crate) fn run(twin: Twin, starts: &[u32], columns: &[u32], values: &[f32], x
         match twin {
             Twin::Scalar => scalar(starts, columns, values, x, y),
             Twin::Wide => {
-                // All the products first: with no branch to mispredict, many loads from `x` are under way at once.
+                // All the products first: `wide` has no gather, but it can add up what plain loads have fetched.
                 let entries = starts[0] as usize..starts[y.len()] as usize;
                 let entries = columns[entries.clone()].iter().zip(&values[entries]);
                 products.clear();

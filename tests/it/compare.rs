@@ -34,6 +34,14 @@ fn warp_efficiency_counts_idle_lanes() {
 }
 
 #[test]
+fn warp_efficiency_is_the_profilers() {
+    let compared = Folder::new().run("compare mandelbrot --size 40 --repeat 1 --json").status(0).json();
+    let profiled = Folder::new().run("profile mandelbrot --size 40 --json").status(0).json();
+    let efficiency = |row: &Value| row["warp_efficiency"].as_f64().unwrap();
+    assert!((efficiency(&compared["workloads"][0]) - efficiency(&profiled["launches"][0])).abs() < 1e-12);
+}
+
+#[test]
 fn a_sweep_gives_a_table_and_a_chart() {
     let folder = Folder::new();
     folder.run("compare --sweep paths --engine simd --repeat 1 --html page.html").status(0).says(&["paths in a warp"]);
