@@ -7,6 +7,8 @@ mod data;
 mod grid_map;
 mod lines;
 mod plan;
+#[cfg(test)]
+mod tests;
 mod timing;
 mod warp_picture;
 mod watch;
@@ -160,11 +162,14 @@ impl Profiler {
 
 impl Observed {
     fn into_sample(self, program: &Program, gpu: &GpuModel, registers: Registers, warp: Option<WarpId>) -> Sample {
-        let Observed { shape, sampled_blocks, recording: Recording { totals, map, mut traces, .. }, .. } = self;
+        let Observed {
+            shape, sampled_blocks, recording: Recording { totals, longest_warp, map, mut traces, .. }, ..
+        } = self;
         let (warp, warp_instructions) = (WarpPicture::of(&traces, warp), totals.counters.warp_instructions);
         traces.retain(|trace| sampled_blocks.contains(&trace.index));
         let shared = shared_bytes(program, shape);
-        let launch = timing::Sampled { program, shape, shared, registers, warp_instructions, traces: &traces };
+        let launch =
+            timing::Sampled { program, shape, shared, registers, warp_instructions, longest_warp, traces: &traces };
         Sample { grid: shape.grid, block: shape.block, warp_instructions, map, warp, estimate: launch.estimate(gpu) }
     }
 }

@@ -13,7 +13,7 @@ use crate::arch::{BlockResources, GpuModel, Occupancy};
 use crate::ir::Program;
 use crate::simt::LaunchShape;
 use costs::Costs;
-use replay::Sm;
+use replay::{Replay, Sm};
 
 /// Compiled kernels keep a few registers beyond their live values, such as the stack pointer.
 const SPARE_REGISTERS: u32 = 4;
@@ -62,7 +62,8 @@ pub(crate) struct Estimate {
     pub occupancy: Occupancy,
     /// The blocks that one SM holds at once in this launch, which may have too few to fill it.
     pub resident_blocks: u32,
-    /// For the whole launch: those of the replay, scaled to one SM's share of the instructions.
+    /// For the whole launch: those of the replay, scaled to one SM's share of the instructions, or
+    /// those of the longest warp if that is more.
     pub cycles: u64,
     pub replayed_blocks: usize,
     pub replayed_instructions: u64,
@@ -102,6 +103,8 @@ pub(super) struct Sampled<'a> {
     pub shared: u64,
     pub registers: Registers,
     pub warp_instructions: u64,
+    /// The most instructions that one warp issued, in any block.
+    pub longest_warp: u64,
     pub traces: &'a [BlockTrace],
 }
 
@@ -131,7 +134,7 @@ impl Sampled<'_> {
             shared_bytes: self.shared,
             occupancy,
             resident_blocks,
-            cycles: (replay.cycles as f64 * scale).round() as u64,
+            cycles: (replay.cycles as f64 * scale).max(self.straggler_cycles(&replay)).round() as u64,
             replayed_blocks: self.traces.len(),
             replayed_instructions: replay.instructions,
             replayed_cycles: replay.cycles,
@@ -144,5 +147,15 @@ impl Sampled<'_> {
             unsourced: gpu.unsourced.iter().filter(|figure| costs.has_used(figure)).cloned().collect(),
             timeline: replay.timeline,
         }
+    }
+
+    /// The time of a warp that is longer than any that was replayed, at their pace but with an SM to itself.
+    fn straggler_cycles(&self, replay: &Replay) -> f64 {
+        if self.traces.iter().flat_map(|trace| &trace.warps).any(|issues| issues.len() as u64 >= self.longest_warp) {
+            return 0.0;
+        }
+        let own_clocks =
+            [State::Issuing, State::Dependency, State::Memory].map(|state| replay.state_clocks[state as usize]);
+        self.longest_warp as f64 * ratio(own_clocks.iter().sum(), replay.instructions)
     }
 }

@@ -17,6 +17,8 @@ pub(super) struct Blame {
     pub clocks: PerWarp<u64>,
     pub idle_by_site: Vec<u64>,
     pub partial_warp_slots: u64,
+    /// The most instructions that one warp has issued.
+    pub longest_warp: u64,
     /// The active lanes of each warp's stretch.
     running: PerWarp<u32>,
     warps: Vec<Warp>,
@@ -72,6 +74,7 @@ impl Blame {
             clocks: PerWarp::default(),
             idle_by_site: vec![0; sites],
             partial_warp_slots: 0,
+            longest_warp: 0,
             running,
             warps,
             disturbed: 0,
@@ -173,7 +176,11 @@ impl Blame {
             (warp.since, warp.split_at) = (0, 0);
             warp.splits.clear();
         }
-        let instructions = self.clocks.take(self.warps.len()).map(|gang| gang.iter().sum::<u64>()).sum();
+        let mut instructions = 0;
+        for gang in self.clocks.take(self.warps.len()) {
+            instructions += gang.iter().sum::<u64>();
+            self.longest_warp = gang.into_iter().fold(self.longest_warp, u64::max);
+        }
         self.instructions += instructions;
         (instructions, std::mem::take(&mut self.idle_in_block))
     }

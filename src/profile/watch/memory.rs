@@ -67,6 +67,7 @@ struct Cost {
     shared_requests: u32,
     bank_conflicts: u32,
     local_requests: u32,
+    lane_accesses: u32,
     collisions: u32,
     effects: [Effect; GANG_WARPS],
 }
@@ -213,6 +214,7 @@ impl Cost {
         };
         let collisions = if is_atomic && reach != Reach::Local { request.collisions() } else { 0 };
         self.collisions += collisions;
+        self.lane_accesses += if reach == Reach::Local { 0 } else { request.lanes.count_ones() };
         self.effects[warp % GANG_WARPS] =
             Effect::Memory { reach, passes: (passes + collisions).min(WARP_SIZE as u32) as u16 };
     }
@@ -231,6 +233,7 @@ impl Cost {
         counters.shared_requests += times(self.shared_requests);
         counters.shared_bank_conflicts += times(self.bank_conflicts);
         counters.local_requests += times(self.local_requests);
+        counters.lane_accesses += times(self.lane_accesses);
         counters.atomic_collisions += times(self.collisions);
     }
 }

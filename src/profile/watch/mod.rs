@@ -79,6 +79,7 @@ pub(super) struct Recorder<'a> {
 struct Tally {
     sites: Vec<Counters>,
     partial_warp_slots: u64,
+    longest_warp: u64,
     what_if: WhatIf,
     traces: Vec<BlockTrace>,
 }
@@ -87,6 +88,8 @@ struct Tally {
 pub(super) struct Recording {
     pub sites: Vec<Counters>,
     pub totals: Totals,
+    /// The most instructions that one warp issued.
+    pub longest_warp: u64,
     pub map: GridMap,
     /// In the order of the blocks.
     pub traces: Vec<BlockTrace>,
@@ -101,7 +104,7 @@ impl<'a> Recorder<'a> {
     }
 
     pub(super) fn finish(self) -> Recording {
-        let Tally { sites, partial_warp_slots, what_if, mut traces } = self.tally.into_inner();
+        let Tally { sites, partial_warp_slots, longest_warp, what_if, mut traces } = self.tally.into_inner();
         let mut totals = Totals { what_if, ..Totals::default() };
         totals.counters.idle_slots.partial_warp = partial_warp_slots;
         for (counters, site) in sites.iter().zip(&self.plan.program.sites) {
@@ -110,7 +113,7 @@ impl<'a> Recorder<'a> {
         }
         traces.sort_by_key(|trace| trace.index);
         let map = self.binning.map(self.cells.into_iter().map(|cell| cell.map(AtomicU64::into_inner)));
-        Recording { sites, totals, map, traces }
+        Recording { sites, totals, longest_warp, map, traces }
     }
 }
 
@@ -160,6 +163,7 @@ impl<'a> Observer for &'a Recorder<'a> {
             } += slots;
         }
         tally.partial_warp_slots += blame.partial_warp_slots;
+        tally.longest_warp = tally.longest_warp.max(blame.longest_warp);
         tally.what_if += blame.what_if();
         tally.what_if += visits.what_if;
         barriers.add_to(&mut tally.sites);

@@ -9,7 +9,7 @@ use super::phrases::{self, amount, percent, shortened};
 use crate::profile::{Counters, KernelProfile, Place, Profile, ranked};
 use crate::report::JSON_VERSION;
 
-pub(super) const LINE_COLUMNS: [&str; 6] = ["line", "", "idle slots before", "after", "extra turns before", "after"];
+pub(super) const LINE_COLUMNS: [&str; 6] = ["line", "", "idle slots before", "after", "memory turns before", "after"];
 
 pub(crate) struct Gate {
     pub min_efficiency: Option<f64>,
@@ -47,10 +47,10 @@ struct Counts {
     warp_instructions: f64,
     thread_instructions: f64,
     idle_slots: BTreeMap<String, f64>,
-    global_load_requests: f64,
-    global_store_requests: f64,
-    global_atomic_requests: f64,
-    global_excess_sectors: f64,
+    global_load_sectors: f64,
+    global_store_sectors: f64,
+    global_atomic_sectors: f64,
+    lane_accesses: f64,
     shared_requests: f64,
     shared_bank_conflicts: f64,
     atomic_collisions: f64,
@@ -72,7 +72,7 @@ pub(super) struct Comparison {
     pub source_name: String,
     warp_instructions: [u64; 2],
     warp_efficiency: [f64; 2],
-    extra_turns_per_request: [f64; 2],
+    memory_turns_per_lane: [f64; 2],
     /// Those that changed, the largest change first.
     pub lines: Vec<Change>,
 }
@@ -83,7 +83,7 @@ pub(super) struct Change {
     place: Place,
     text: Option<String>,
     idle_slots: [u64; 2],
-    extra_turns: [u64; 2],
+    memory_turns: [u64; 2],
 }
 
 impl Baseline {
@@ -146,13 +146,14 @@ impl Counts {
         self.thread_instructions / (32.0 * self.warp_instructions).max(1.0)
     }
 
-    fn extra_turns(&self) -> f64 {
-        self.global_excess_sectors + self.shared_bank_conflicts + self.atomic_collisions
+    fn memory_turns(&self) -> f64 {
+        let sectors = self.global_load_sectors + self.global_store_sectors + self.global_atomic_sectors;
+        sectors + self.shared_requests + self.shared_bank_conflicts + self.atomic_collisions
     }
 
-    fn extra_turns_per_request(&self) -> f64 {
-        let global = self.global_load_requests + self.global_store_requests + self.global_atomic_requests;
-        self.extra_turns() / (global + self.shared_requests).max(1.0)
+    /// Not per request, which would count fuller warps as worse.
+    fn memory_turns_per_lane(&self) -> f64 {
+        self.memory_turns() / self.lane_accesses.max(1.0)
     }
 }
 
@@ -169,7 +170,7 @@ impl Comparison {
             source_name: new.source_name.clone(),
             warp_instructions: counts.map(|counts| counts.warp_instructions as u64),
             warp_efficiency: counts.map(Counts::efficiency),
-            extra_turns_per_request: counts.map(Counts::extra_turns_per_request),
+            memory_turns_per_lane: counts.map(Counts::memory_turns_per_lane),
             lines: changes([&old.lines, &lines.collect::<Vec<_>>()]),
         }
     }
@@ -186,13 +187,11 @@ impl Comparison {
             let at = most_at(|line| line.idle_slots);
             found.push(format!("the warp efficiency of `{name}` fell from {before:.4} to {after:.4}{at}"));
         }
-        // A request takes one turn at least, so a kernel without waste is not held to a tolerance of nothing.
-        let [before, after] = self.extra_turns_per_request;
-        if 1.0 + after > (1.0 + before) * (1.0 + tolerance) {
-            let at = most_at(|line| line.extra_turns);
-            found.push(format!(
-                "the extra turns per memory request of `{name}` rose from {before:.2} to {after:.2}{at}"
-            ));
+
+        let [before, after] = self.memory_turns_per_lane;
+        if before > 0.0 && after > before * (1.0 + tolerance) {
+            let at = most_at(|line| line.memory_turns);
+            found.push(format!("the memory turns per lane of `{name}` rose from {before:.3} to {after:.3}{at}"));
         }
         found
     }
@@ -202,14 +201,14 @@ impl Comparison {
         [
             row("warp efficiency", self.warp_efficiency.map(percent)),
             row("warp instructions", self.warp_instructions.map(amount)),
-            row("extra turns per memory request", self.extra_turns_per_request.map(|turns| format!("{turns:.2}"))),
+            row("memory turns per lane", self.memory_turns_per_lane.map(|turns| format!("{turns:.3}"))),
         ]
     }
 
     pub(super) fn line_rows(&self) -> impl Iterator<Item = Vec<String>> {
-        self.lines.iter().map(|Change { place, text, idle_slots, extra_turns }| {
-            let words = [phrases::place(place), shortened(text.as_deref().unwrap_or_default(), 28)];
-            words.into_iter().chain(idle_slots.map(amount)).chain(extra_turns.map(amount)).collect()
+        self.lines.iter().map(|Change { place, text, idle_slots, memory_turns }| {
+            let words = [phrases::place(place), shortened(text.as_deref().unwrap_or_default(), 24)];
+            words.into_iter().chain(idle_slots.map(amount)).chain(memory_turns.map(amount)).collect()
         })
     }
 }
@@ -225,14 +224,14 @@ fn changes(sides: [&[Line]; 2]) -> Vec<Change> {
         for Line { place, text, counts } in in_order {
             let name = text.clone().filter(|_| by_text).unwrap_or_else(|| phrases::place(place));
             let repeat = *repeats.entry(name.clone()).and_modify(|repeat| *repeat += 1).or_insert(0);
-            let new = || Change { place: place.clone(), text: text.clone(), idle_slots: [0; 2], extra_turns: [0; 2] };
+            let new = || Change { place: place.clone(), text: text.clone(), idle_slots: [0; 2], memory_turns: [0; 2] };
             let change = changes.entry((name, repeat)).or_insert_with(new);
             change.place.clone_from(place);
             change.idle_slots[side] = counts.idle_slots.values().sum::<f64>() as u64;
-            change.extra_turns[side] = counts.extra_turns() as u64;
+            change.memory_turns[side] = counts.memory_turns() as u64;
         }
     }
-    let size = |change: &Change| [change.idle_slots, change.extra_turns].map(|[before, after]| before.abs_diff(after));
+    let size = |change: &Change| [change.idle_slots, change.memory_turns].map(|[before, after]| before.abs_diff(after));
     let mut changes: Vec<Change> = changes.into_values().filter(|change| size(change) != [0, 0]).collect();
     changes.sort_by_key(|change| std::cmp::Reverse(size(change)));
     changes

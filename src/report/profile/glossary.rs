@@ -40,11 +40,8 @@ pub(super) const METRICS: &[Metric] = &[
         Some("l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_ld.sum, and _st and _atom"),
     ),
     metric("atomic collisions", "lanes whose atomic has the address of a lower lane's in the same request", None),
-    metric(
-        "extra turns of memory",
-        "sectors beyond the fewest for the lanes' bytes + bank conflicts + collisions",
-        None,
-    ),
+    metric("memory turns", "global sectors + shared requests + bank conflicts + atomic collisions", None),
+    metric("extra turns", "sectors beyond the fewest for the lanes' bytes + bank conflicts + atomic collisions", None),
     metric(
         "barrier wait",
         "instructions by which a warp is ahead of the last to arrive, if all issue at one rate",

@@ -75,9 +75,9 @@ pub(super) fn extents(sizes: [u32; 3]) -> String {
 
 pub(super) fn launches(kernel: &KernelProfile) -> String {
     let (grid, block) = (extents(kernel.largest.grid), extents(kernel.largest.block));
-    let which = if kernel.launches == 1 { "" } else { " summed; the largest has" };
-    let joint = if kernel.launches == 1 { " with" } else { "" };
-    format!("{}{which}{joint} a grid of {grid} and blocks of {block} threads", counted(kernel.launches, "launch"))
+    let which = if kernel.launches == 1 { "with" } else { "summed; the largest has" };
+    let threads = if block == "1" { "thread" } else { "threads" };
+    format!("{} {which} a grid of {grid} and blocks of {block} {threads}", counted(kernel.launches, "launch"))
 }
 
 pub(super) fn branches(counters: &Counters) -> String {
@@ -141,7 +141,7 @@ pub(super) fn barriers(counters: &Counters) -> Option<String> {
     let Counters { barrier_arrivals: arrivals, barrier_wait_instructions: waits, .. } = *counters;
     let phrase = || {
         format!(
-            "{} at barriers, {:.1} instructions ahead of the last",
+            "{} at barriers with a mean wait of {:.1} instructions",
             counted(arrivals, "arrival"),
             ratio(waits, arrivals)
         )

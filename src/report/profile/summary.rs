@@ -127,6 +127,7 @@ impl Summary<'_> {
             let place = phrases::place(line.place);
             let text = self.sources.text(line).map(String::from).or_else(|| phrases::callers(line)).unwrap_or_default();
             let text = shortened(&text, WIDTH - 12 - place.chars().count());
+            let cause = if 10 + cause.len() > WIDTH { cause.replace("; ", &format!(";\n{:10}", "")) } else { cause };
             writeln!(f, "{waste:>8}  {BOLD}{place}{BOLD:#}  {text}\n{:10}{cause}", "")?;
             if !given.contains(&helps) {
                 writeln!(f, "{:10}{FAINT}try: {helps}{FAINT:#}", "")?;

@@ -15,7 +15,7 @@ use listing::Listing;
 
 /// Limits that keep the page quick to load. The JSON report has everything.
 const KERNELS: usize = 24;
-const RANKED_LINES: usize = 10;
+const RANKED_LINES: usize = 8;
 const LAUNCHES: usize = 500;
 
 pub(crate) fn page(profile: &Profile, sources: &Sources, verdict: &Verdict) -> String {
@@ -68,7 +68,7 @@ impl Section<'_> {
         let (kernel, counters) = (self.kernel, &self.kernel.totals.counters);
         let figures = [
             (format!("{:.1} of 32", counters.lanes_per_instruction()), "lanes active per instruction"),
-            (times(counters.divergence_overhead()), "the issue slots that full warps would need"),
+            (times(counters.divergence_overhead()), "divergence overhead: issue slots used, over those of full warps"),
             (percent(counters.warp_efficiency()), "warp efficiency"),
             (
                 format!("{:.1}", ratio(counters.global_sectors(), counters.global_requests())),
@@ -122,7 +122,10 @@ impl Section<'_> {
         let counters = &self.kernel.totals.counters;
         html! {
             h2 { "Memory: which lines scatter their requests" }
-            p { (phrases::memory(counters).join(", ")) ". " @if counters.memory_waste() == 0 { "No line wastes a turn of memory." } }
+            p { (phrases::memory(counters).join(", ")) ". " @if counters.memory_waste() == 0 { "No line scatters its requests." } }
+            @if counters.memory_waste() > 0 {
+                p.note { "An extra turn is a 32-byte sector beyond those that the lanes' bytes would fill, a bank conflict, or an atomic that waits for another lane's." }
+            }
             (self.ranking("extra turns", ranking.map(|line| (amount(line.own.memory_waste()), line, advice::on_memory(line)))))
         }
     }

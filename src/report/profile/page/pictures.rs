@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use crate::profile::{Counters, KernelProfile, Sample, State, WARP_SIZE, WarpSlot, ratio};
 use crate::report::profile::phrases::{self, counted, percent};
 
-/// Adds a rectangle to a path.
+/// A rectangle, as part of a path.
 fn rectangle(x: u64, y: u64, width: u64, height: u64) -> String {
     format!("M{x} {y}h{width}v{height}h-{width}z")
 }
@@ -62,17 +62,21 @@ pub(super) fn map(launch: &Sample) -> Markup {
     let is_folded = map.rows == 1 && map.columns > 32;
     let columns = if is_folded { map.columns.isqrt() * 3 / 2 } else { map.columns.max(1) };
     let rows = (efficiencies.len() as u64).div_ceil(columns);
-    let least = efficiencies.iter().copied().fold(0.9, f64::min);
+    let (least, best) =
+        efficiencies.iter().fold((1.0_f64, 0.0_f64), |(least, best), &cell| (least.min(cell), best.max(cell)));
+    // The scale spans a tenth at least, so that small differences stay pale.
+    let best = best.max(least + 0.1).min(1.0);
+    let least = least.min(best - 0.1);
     html! {
         svg.map viewBox={ "0 0 " (columns) " " (rows) } preserveAspectRatio="none" style={ "height:" ((2 * rows).min(20)) "rem" } role="img" aria-label="Warp efficiency over the grid" {
             @for (cell, efficiency) in (0..).zip(efficiencies) {
-                rect x=(cell % columns) y=(cell / columns) width="1" height="1" style=(format!("--heat:{:.2}", (1.0 - efficiency) / (1.0 - least))) {
+                rect x=(cell % columns) y=(cell / columns) width="1" height="1" style=(format!("--heat:{:.2}", (best - efficiency) / (best - least))) {
                     title { (percent(efficiency)) }
                 }
             }
         }
         .scale {}
-        (axis("100%", "warp efficiency", &percent(least)))
+        (axis(&percent(best), "warp efficiency", &percent(least)))
         p.note {
             @if is_folded { "The grid is one row, folded here like a text. " } @else { "x runs across, and y and z down. " }
             "A cell sums one or more neighbouring blocks."
