@@ -8,6 +8,7 @@ mod faults;
 mod layers;
 mod manifests;
 mod primitives;
+mod profile;
 mod random_kernels;
 mod support;
 mod tensor_cores;

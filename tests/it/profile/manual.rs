@@ -1,0 +1,49 @@
+//! Runs the commands in the manual's `console` blocks, and looks for the output that is shown under each.
+
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs, os};
+
+use crate::support::{Folder, Outcome};
+
+fn squeezed(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Gives the number of commands. In the output shown, `...` stands for anything.
+fn follow(page: &str) -> usize {
+    let folder = Folder::new();
+    for name in ["workloads", "scripts"] {
+        os::unix::fs::symlink(fs::canonicalize(name).unwrap(), folder.path(name)).unwrap();
+    }
+    let programs = Path::new(env!("CARGO_BIN_EXE_warpline")).parent().unwrap();
+    let path = format!("{}:{}", programs.display(), env::var("PATH").unwrap());
+    let text = fs::read_to_string(page).unwrap().replace("\\\n", "");
+    let blocks = text.split("```console").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let steps: Vec<&str> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();
+    for step in &steps {
+        let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", command]).current_dir(folder.path("")).env("PATH", &path).env_remove("CLICOLOR_FORCE");
+        let outcome = Outcome::from(shell.output().unwrap());
+        let output = squeezed(&outcome.status(0).stdout);
+        let mut rest = output.as_str();
+        for piece in shown.lines().flat_map(|line| line.split("...")).map(squeezed) {
+            let found = rest
+                .find(&piece)
+                .unwrap_or_else(|| panic!("`{piece}` is not in the output of\n{command}\n{}", outcome.stdout));
+            rest = &rest[found + piece.len()..];
+        }
+    }
+    steps.len()
+}
+
+#[test]
+fn the_answers_for_learners_are_what_the_commands_show() {
+    assert!(follow("docs/simt.md") >= 7);
+}
+
+#[test]
+fn the_worked_example_is_what_the_commands_show() {
+    assert!(follow("docs/profiling.md") >= 3);
+}
