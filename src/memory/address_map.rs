@@ -1,6 +1,7 @@
 //! Global memory: allocations and the device addresses that lead to them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 
@@ -9,11 +10,12 @@ use parking_lot::{Mutex, MutexGuard};
 use super::{HostBytes, View};
 
 /// Device addresses lie above all host addresses and the generic windows, so the host cannot follow one by mistake.
-const DEVICE_ADDRESSES: std::ops::Range<u64> = 1 << 49..1 << 63;
+const DEVICE_ADDRESSES: Range<u64> = 1 << 49..1 << 63;
 /// No 32-bit index into elements of up to 16 bytes reaches from one allocation into another.
 const GAP: u64 = 1 << 36;
 /// A stray address this close to an allocation at a host address was probably meant for it.
 const HOST_REACH: u64 = 4096;
+const REMEMBERED_FREES: usize = 4096;
 
 /// A request for this many bytes could not be met.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -69,9 +71,25 @@ impl<'a> Region<'a> {
 
 /// The allocations at one moment. Holding the map keeps them alive.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct AddressMap(BTreeMap<u64, Arc<Allocation>>);
+pub(crate) struct AddressMap {
+    live: BTreeMap<u64, Arc<Allocation>>,
+    /// The latest to be freed, oldest first.
+    freed: VecDeque<Freed>,
+}
+
+/// What is remembered of an allocation, to explain a stale pointer.
+#[derive(Clone, Debug)]
+pub(crate) struct Freed {
+    pub addresses: Range<u64>,
+    pub name: Option<String>,
+}
 
 impl AddressMap {
+    /// The allocation that had a byte at `address`, if it was freed recently.
+    pub(crate) fn freed(&self, address: u64) -> Option<&Freed> {
+        self.freed.iter().rfind(|freed| freed.addresses.contains(&address)).filter(|_| self.find(address).is_none())
+    }
+
     /// The allocation that has a byte at `address`.
     pub(crate) fn find(&self, address: u64) -> Option<&Arc<Allocation>> {
         self.at_or_below(address).filter(|allocation| address - allocation.address < allocation.view().len())
@@ -83,14 +101,14 @@ impl AddressMap {
             allocation.address.saturating_sub(address)
                 + address.saturating_sub(allocation.address + allocation.view().len())
         };
-        let neighbours = self.at_or_below(address).into_iter().chain(self.0.range(address..).next().map(|(_, a)| a));
+        let neighbours = self.at_or_below(address).into_iter().chain(self.live.range(address..).next().map(|(_, a)| a));
         // Other host memory lies all around an allocation at a host address.
         let reach = |allocation: &Allocation| if allocation.is_at_host_address() { HOST_REACH } else { GAP / 2 };
         neighbours.min_by_key(distance).filter(|allocation| distance(allocation) < reach(allocation))
     }
 
     fn at_or_below(&self, address: u64) -> Option<&Arc<Allocation>> {
-        self.0.range(..=address).next_back().map(|(_, allocation)| allocation)
+        self.live.range(..=address).next_back().map(|(_, allocation)| allocation)
     }
 }
 
@@ -170,7 +188,11 @@ impl Memory {
     /// Unmaps the allocation that starts at `address`. Launches that are running keep it.
     pub(crate) fn free(&self, address: u64) -> Option<Arc<Allocation>> {
         let mut state = self.state.lock();
-        let allocation = Arc::make_mut(&mut state.map).0.remove(&address)?;
+        let AddressMap { live, freed } = Arc::make_mut(&mut state.map);
+        let allocation = live.remove(&address)?;
+        freed.drain(..freed.len().saturating_sub(REMEMBERED_FREES - 1));
+        let addresses = address..address + allocation.view().len();
+        freed.push_back(Freed { addresses, name: allocation.name.get().cloned() });
         state.used -= allocation.view().len();
         Some(allocation)
     }
@@ -186,7 +208,7 @@ fn at_host_address(bytes: HostBytes) -> Arc<Allocation> {
 
 impl State {
     fn insert(&mut self, allocation: Arc<Allocation>) -> Arc<Allocation> {
-        Arc::make_mut(&mut self.map).0.insert(allocation.address, allocation.clone());
+        Arc::make_mut(&mut self.map).live.insert(allocation.address, allocation.clone());
         self.used += allocation.view().len();
         allocation
     }

@@ -125,7 +125,8 @@ impl ModuleState {
             self.allocations.push(allocation.clone());
             Ok(allocation.address)
         };
-        let constant_bank = keep(memory.allocate(self.lowered.constant_bank_bytes, Usage::Constant)?, "the constant bank")?;
+        let constant_bank =
+            keep(memory.allocate(self.lowered.constant_bank_bytes, Usage::Constant)?, "the constant bank")?;
         let place = |variable: &lower::Variable| match variable.bank_offset {
             Some(offset) => Ok(constant_bank + offset),
             None if variable.managed => keep(memory.allocate_at_host_address(variable.size)?, &variable.name),

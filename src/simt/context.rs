@@ -94,14 +94,21 @@ impl<'a> BlockContext<'a> {
     fn refusal(&self, intent: Intent, address: u64, in_bounds: bool) -> Failure {
         let Intent { space, bytes, writes, site, thread } = intent;
         let readable = self.launch_region(space, address, false).and_then(|region| region.slice(address, bytes.into()));
+        let freed = self.grid.memory.freed(address).filter(|_| matches!(space, Space::Global | Space::Generic));
         let kind = match (in_bounds, readable) {
             (true, _) => FaultKind::Misaligned,
             (false, Some(_)) => FaultKind::ReadOnly,
+            (false, None) if freed.is_some() => FaultKind::UseAfterFree,
             (false, None) => FaultKind::OutOfBounds,
         };
         let program = self.grid.program;
         let within = |owner: &str, size: u64| format!("offset {address} of the {owner} {size} bytes");
+        let called = |name: Option<&String>| name.map_or("a buffer".into(), |name| format!("`{name}`"));
         let place = match space {
+            _ if let Some(freed) = freed => {
+                let (offset, name) = (address - freed.addresses.start, called(freed.name.as_ref()));
+                format!("offset {offset} of {name}, which has been freed")
+            }
             Space::Shared => within("block's", self.shared_bytes),
             Space::Local => within("thread's", program.local_bytes.into()),
             Space::Const => within("module's", program.constant_bank.end - program.constant_bank.start),
@@ -115,7 +122,7 @@ impl<'a> BlockContext<'a> {
             }
             Space::Global | Space::Generic => match self.grid.memory.near(address) {
                 Some(allocation) => {
-                    let name = allocation.name.get().map_or("a buffer".into(), |name| format!("`{name}`"));
+                    let name = called(allocation.name.get());
                     let (offset, size) = (address.wrapping_sub(allocation.address) as i64, allocation.view().len());
                     format!("offset {offset} of {name}, which has {size} bytes")
                 }

@@ -11,6 +11,8 @@ use crate::ir::{Site, SiteId};
 pub enum FaultKind {
     /// An access outside every buffer, or outside the block's or the thread's own space.
     OutOfBounds,
+    /// An access to a buffer that has been freed.
+    UseAfterFree,
     /// An address that is no multiple of the size of the access.
     Misaligned,
     /// A write to constant or parameter memory.
@@ -35,6 +37,7 @@ impl fmt::Display for FaultKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             FaultKind::OutOfBounds => "out-of-bounds access",
+            FaultKind::UseAfterFree => "use after free",
             FaultKind::Misaligned => "misaligned access",
             FaultKind::ReadOnly => "write to read-only memory",
             FaultKind::Trap => "trap",

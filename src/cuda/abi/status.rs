@@ -137,7 +137,7 @@ impl Code {
 impl From<FaultKind> for Code {
     fn from(kind: FaultKind) -> Code {
         match kind {
-            FaultKind::OutOfBounds | FaultKind::ReadOnly => Code::IllegalAddress,
+            FaultKind::OutOfBounds | FaultKind::UseAfterFree | FaultKind::ReadOnly => Code::IllegalAddress,
             FaultKind::Misaligned => Code::MisalignedAddress,
             FaultKind::Assert => Code::Assert,
             FaultKind::IllegalOperand => Code::IllegalInstruction,
