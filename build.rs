@@ -48,7 +48,7 @@ fn main() -> std::io::Result<()> {
     fs::write(folder.join("versions.map"), VERSIONS)?;
     println!("cargo::rustc-cfg=drop_in");
     let versions = format!("--version-script={}", folder.join("versions.map").display());
-    for argument in ["-shared", "-l:Scrt1.o", "-Wl,-e,_start", "-Wl,-soname,libcuda.so.1", "-Xlinker", &versions] {
+    for argument in ["-shared", "-l:Scrt1.o", "-Wl,-e,_start,-soname,libcuda.so.1,-z,nodelete", "-Xlinker", &versions] {
         println!("cargo::rustc-link-arg-bins={argument}");
     }
     Ok(())

@@ -57,6 +57,6 @@ def runtime_names(library: str) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    names = {*driver_names(Path(sys.argv[1])), *LIBRARIES.split()}
+    names = {*driver_names(Path(sys.argv[1])), *LIBRARIES.split(), "nvrtcCompileProgram"}
     names.update(name for library in sys.argv[2:] for name in runtime_names(library))
     print("\n".join(sorted(names)))

@@ -9,6 +9,7 @@ mod copies;
 mod finding;
 mod initialised;
 mod meetings;
+mod mistake;
 mod order;
 mod plan;
 mod shadow;
@@ -18,6 +19,7 @@ mod threads;
 mod watcher;
 
 pub(crate) use finding::{Action, Finding, Findings, Kind, Memory, Party, Place};
+pub(crate) use mistake::{MemoryMistake, MistakeKind};
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -9,9 +9,12 @@ mod graph;
 mod image;
 mod operation;
 mod process;
+mod record;
 mod settings;
+mod tools;
 
 pub use abi::on_load;
+pub(crate) use record::Records;
 pub(crate) use settings::Settings;
 
 /// Every call that is implemented, by area.

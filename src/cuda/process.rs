@@ -1,6 +1,7 @@
 //! What a process has just one of: the device, the kernels' pending output, and messages to the user.
 
 use std::collections::BTreeSet;
+use std::ffi::c_int;
 use std::fmt::Display;
 use std::io::Write;
 use std::sync::OnceLock;
@@ -10,6 +11,8 @@ use parking_lot::Mutex;
 
 use super::Settings;
 use super::abi::{Code, Status};
+use super::api::note_leaks;
+use super::tools::Tools;
 use crate::runtime::Memory;
 use crate::{Device, GpuModel};
 
@@ -22,10 +25,12 @@ static FORKED: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
+    fn on_exit(handler: extern "C" fn(c_int, usize), argument: usize) -> c_int;
 }
 
 pub(super) struct Process {
     pub device: Device,
+    pub tools: Tools,
     pending_output: Mutex<String>,
 }
 
@@ -44,16 +49,11 @@ impl Process {
         extern "C" fn in_forked_child() {
             FORKED.store(true, Relaxed);
         }
-        extern "C" fn at_exit() {
-            flush_output();
-        }
-        let device = Settings::from_environment()?.device()?;
-        // SAFETY: both handlers are plain functions that do not unwind.
-        unsafe {
-            libc::pthread_atfork(None, None, Some(in_forked_child));
-            libc::atexit(at_exit);
-        }
-        Ok(Process { device, pending_output: Mutex::default() })
+        let settings = Settings::from_environment()?;
+        let device = settings.device()?;
+        // SAFETY: the handler is a plain function that does not unwind.
+        unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
+        Ok(Process { tools: Tools::new(&settings, &device)?, device, pending_output: Mutex::default() })
     }
 
     /// Holds a kernel's output back until the next synchronisation, so that it lies among the host's as on a GPU.
@@ -65,6 +65,25 @@ impl Process {
             flush_output();
         }
     }
+}
+
+/// Called as the library loads, so that the handler runs after the program's destructors, which may free memory.
+pub(super) fn finish_at_exit() {
+    extern "C" fn finish(_status: c_int, _argument: usize) {
+        let _ = std::panic::catch_unwind(|| {
+            flush_output();
+            Process::get().map(|process| {
+                note_leaks(&process.tools);
+                process.tools.finish();
+            })
+        });
+    }
+    // SAFETY: the handler does not unwind, and the library is linked so that it is never unloaded.
+    unsafe { on_exit(finish, 0) };
+}
+
+pub(super) fn tools() -> Status<&'static Tools> {
+    Ok(&Process::get()?.tools)
 }
 
 pub(super) fn device() -> Status<&'static Device> {

@@ -1,5 +1,6 @@
 //! What `warpline exec` tells the library in each of the program's processes.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,11 @@ pub(crate) struct Settings {
     pub engine: String,
     pub threads: usize,
     pub timeout: Option<Duration>,
+    pub schedule_seed: Option<u64>,
+    pub profile: bool,
+    pub check: bool,
+    /// Where each process leaves its record, if either of those is on.
+    pub records: Option<PathBuf>,
 }
 
 impl Settings {
@@ -33,6 +39,11 @@ impl Settings {
         let gpu = self.gpu.as_deref().map(GpuModel::from_toml).transpose().map_err(|error| error.to_string())?;
         let engine = Engine::named(&self.engine);
         let builder = Device::builder().gpu(gpu.unwrap_or_default()).engine(engine.unwrap_or_default());
-        builder.threads(self.threads).timeout(self.timeout).build().map_err(|error| error.to_string())
+        builder
+            .schedule_seed(self.schedule_seed)
+            .threads(self.threads)
+            .timeout(self.timeout)
+            .build()
+            .map_err(|error| error.to_string())
     }
 }

@@ -30,7 +30,7 @@ use crate::arch::GpuModel;
 use crate::ir::Program;
 pub(crate) use crate::ops::WARP_SIZE;
 use crate::runtime::{Error, Kernel, Launch, LaunchReport};
-use crate::simt::LaunchShape;
+use crate::simt::{LaunchShape, Observer};
 use plan::Plan;
 use timing::Registers;
 use warp_picture::WarpPicture;
@@ -82,17 +82,34 @@ impl Profiler {
 
     /// Runs a launch and adds it to the profile, unless it fails.
     pub(crate) fn launch(&mut self, kernel: &Kernel, launch: &Launch) -> Result<LaunchReport, Error> {
-        let (report, observed) = self.observe(kernel, launch)?;
+        let (report, observed) = self.observe(kernel, launch, |own| kernel.launch_observed(launch, &own))?;
+        self.add(&report, observed);
+        Ok(report)
+    }
+
+    /// As [`Profiler::launch`], while another observer watches too.
+    pub(crate) fn launch_beside(
+        &mut self,
+        other: &impl Observer,
+        kernel: &Kernel,
+        launch: &Launch,
+    ) -> Result<LaunchReport, Error> {
+        let (report, observed) = self.observe(kernel, launch, |own| kernel.launch_observed(launch, &(&own, other)))?;
         self.add(&report, observed);
         Ok(report)
     }
 
     /// Runs a launch under the observer and keeps only its report, as a repeat needs.
     pub(crate) fn rehearse(&mut self, kernel: &Kernel, launch: &Launch) -> Result<LaunchReport, Error> {
-        Ok(self.observe(kernel, launch)?.0)
+        Ok(self.observe(kernel, launch, |own| kernel.launch_observed(launch, &own))?.0)
     }
 
-    fn observe(&mut self, kernel: &Kernel, launch: &Launch) -> Result<(LaunchReport, Observed), Error> {
+    fn observe(
+        &mut self,
+        kernel: &Kernel,
+        launch: &Launch,
+        run: impl FnOnce(&Recorder) -> Result<LaunchReport, Error>,
+    ) -> Result<(LaunchReport, Observed), Error> {
         kernel.validate(launch)?;
         let (program, shape) = (kernel.program()?, launch.shape);
         let position = *self.positions.entry(Arc::as_ptr(program).addr()).or_insert_with(|| {
@@ -109,7 +126,7 @@ impl Profiler {
         let sampling = Sampling::new(&self.gpu, shape, shared_bytes(program, shape), self.warp.map(|warp| warp.block));
         let sampled_blocks = sampling.blocks.clone();
         let recorder = Recorder::new(&self.kernels[position].plan, shape, sampling);
-        let report = kernel.launch_observed(launch, &&recorder)?;
+        let report = run(&recorder)?;
         Ok((report, Observed { kernel: position, shape, sampled_blocks, recording: recorder.finish() }))
     }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::run::RunReport;
 use super::text::count;
-use crate::check::{Action, Finding, Findings, Kind, Memory, Party, Place};
+use crate::check::{Action, Finding, Findings, Kind, Memory, MemoryMistake, MistakeKind, Party, Place};
 
 /// One missing barrier in an unrolled loop can give hundreds of pairs of PTX lines. The JSON document has them all.
 const SHOWN: usize = 25;
@@ -24,7 +24,11 @@ pub(crate) struct Text<'a>(pub &'a Findings);
 
 /// `check has 2 findings`
 pub(crate) fn summary(found: &Findings) -> String {
-    match found.findings.len() {
+    summary_of_count(found.findings.len())
+}
+
+pub(crate) fn summary_of_count(findings: usize) -> String {
+    match findings {
         0 => "check has no findings".to_owned(),
         1 => "check has 1 finding".to_owned(),
         many => format!("check has {} findings", count(many as u64)),
@@ -52,9 +56,30 @@ impl Display for Text<'_> {
     }
 }
 
+/// Each of a program's mistakes with its memory as a paragraph.
+pub(crate) struct Mistakes<'a>(pub &'a [MemoryMistake]);
+
+impl Display for Mistakes<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|MemoryMistake { kind, count, example }| {
+            let title = match kind {
+                MistakeKind::UseAfterFree => "use after free",
+                MistakeKind::DoubleFree => "double free",
+                MistakeKind::InvalidFree => "invalid free",
+                MistakeKind::Fault => "fault",
+                MistakeKind::Leak => "leak",
+            };
+            writeln!(f, "{title}, {}\n  for example {}\n", times(*count), example.replace('\n', "\n  "))
+        })
+    }
+}
+
+fn times(number: u64) -> String {
+    if number == 1 { "once".to_owned() } else { format!("{} times", count(number)) }
+}
+
 fn write_finding(f: &mut Formatter<'_>, finding: &Finding) -> fmt::Result {
-    let times = if finding.count == 1 { "once".to_owned() } else { format!("{} times", count(finding.count)) };
-    writeln!(f, "{} in kernel `{}`, {times}", title(finding), finding.kernel)?;
+    writeln!(f, "{} in kernel `{}`, {}", title(finding), finding.kernel, times(finding.count))?;
     if let Some(place) = &finding.memory {
         writeln!(f, "  for example at {}", describe(place))?;
     }

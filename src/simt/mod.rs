@@ -5,6 +5,7 @@
 
 mod barrier;
 mod block;
+mod both;
 mod collective;
 mod context;
 mod fault;

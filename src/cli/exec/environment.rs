@@ -2,16 +2,18 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::symlink;
+use std::path::Path;
 use std::process::Command;
-use std::{env, io};
+use std::{env, fs, io};
 
 use tempfile::TempDir;
 
+use super::Exec;
 use crate::cli::failure::Failure;
 use crate::cli::files;
-use crate::cli::options::DeviceOptions;
 use crate::cuda::Settings;
 
+const RECORDS: &str = "records";
 const DRIVER: &str = "libcuda.so.1";
 /// nvJitLink would turn Numba's PTX into machine code. Finding none of its functions, Numba uses the driver's linker.
 const LIBRARIES: [&str; 7] = [
@@ -30,16 +32,7 @@ pub(super) struct Environment {
 }
 
 impl Environment {
-    pub(super) fn new(device: &DeviceOptions) -> Result<Environment, Failure> {
-        // A bad option is reported now, and not by each process that starts a device.
-        device.build()?;
-        let settings = Settings {
-            version: Settings::VERSION.into(),
-            gpu: Some(files::gpu_text(&device.gpu)?),
-            engine: device.engine.name().into(),
-            threads: device.threads.map_or(0, usize::from),
-            timeout: device.timeout,
-        };
+    pub(super) fn new(options: &Exec) -> Result<Environment, Failure> {
         let temporary = env::temp_dir();
         let unusable = |cause: &dyn std::fmt::Display| {
             Failure::input(format!("cannot use {} for temporary files: {cause}; set TMPDIR", temporary.display()))
@@ -48,7 +41,24 @@ impl Environment {
         if folder.path().as_os_str().as_encoded_bytes().iter().any(|byte| b" :;$".contains(byte)) {
             return Err(unusable(&"the dynamic loader gives a meaning to a space, `:`, `;` or `$` in a path"));
         }
+        let device = &options.device;
+        let settings = Settings {
+            version: Settings::VERSION.into(),
+            gpu: Some(files::gpu_text(&device.gpu)?),
+            engine: device.engine.name().into(),
+            threads: device.threads.map_or(0, usize::from),
+            timeout: device.timeout,
+            schedule_seed: device.schedule_seed,
+            profile: options.profile,
+            check: options.check,
+            records: (options.profile || options.check).then(|| folder.path().join(RECORDS)),
+        };
         Ok(Environment { folder, settings })
+    }
+
+    /// Where the processes leave what they profile and check, if they do.
+    pub(super) fn records(&self) -> Option<&Path> {
+        self.settings.records.as_deref()
     }
 
     pub(super) fn apply(&self, command: &mut Command) -> Result<(), Failure> {
@@ -69,6 +79,7 @@ impl Environment {
 
 fn folder_of_links() -> io::Result<TempDir> {
     let (folder, executable) = (TempDir::with_prefix("warpline-")?, env::current_exe()?);
+    fs::create_dir(folder.path().join(RECORDS))?;
     LIBRARIES.iter().try_for_each(|name| symlink(&executable, folder.path().join(name))).map(|()| folder)
 }
 

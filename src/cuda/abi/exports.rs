@@ -83,6 +83,7 @@ pub unsafe extern "C" fn on_load(stubs: usize, targets: *mut usize) {
             return;
         }
         EXPORTS.get_or_init(|| {
+            crate::cuda::process::finish_at_exit();
             let calls = crate::cuda::implemented();
             let bind = |(index, line)| {
                 let export = Export::parse(line, stubs + index * STUB_BYTES);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
@@ -11,9 +12,11 @@ use super::attributes::TEXTURE_ALIGNMENT;
 use super::copy::{Extent, PitchedPointer};
 use super::device::total_memory;
 use super::pool::Pool;
+use crate::check::MistakeKind;
 use crate::cuda::abi::{Address, Calls, Code, Handle, Out, Status, require};
 use crate::cuda::graph::capture;
-use crate::cuda::process::{flush_output, memory};
+use crate::cuda::process::{flush_output, memory, tools};
+use crate::cuda::tools::Tools;
 use crate::runtime::{Allocation, Usage};
 
 const HOST_ALLOCATION_FLAGS: u32 = 0x7;
@@ -61,19 +64,43 @@ impl Block {
         self.allocation.view().len()
     }
 
-    /// Hands the block to the program.
-    pub(super) fn keep(self) -> Address {
+    /// Hands the block to the program. Messages count the process's allocations from 1.
+    pub(super) fn keep(self) -> Status<Address> {
+        static COUNT: AtomicU64 = AtomicU64::new(1);
         let address = self.allocation.address;
+        self.allocation.name.get_or_init(|| format!("allocation {}", COUNT.fetch_add(1, Relaxed)));
         self.pool.iter().for_each(|pool| pool.count(self.len() as i64));
+        // The host writes to the other kinds unseen.
+        if let (Some(checker), Kind::Device) = (&tools()?.checker, self.kind) {
+            checker.allocated(address, self.len());
+        }
         BLOCKS.lock().insert(address, self);
-        address
+        Ok(address)
     }
 
     fn release(self) -> Status {
         self.pool.iter().for_each(|pool| pool.count(-(self.len() as i64)));
+        tools()?.checker.iter().for_each(|checker| checker.freed(self.allocation.address));
         memory()?.free(self.allocation.address);
         Ok(())
     }
+}
+
+/// Tells the checker of what the program has not freed. Registered memory is the program's own.
+pub(crate) fn note_leaks(tools: &Tools) {
+    for block in BLOCKS.lock().values().filter(|block| block.kind != Kind::Registered) {
+        let name = block.allocation.name.get().map_or("", String::as_str);
+        tools.note(MistakeKind::Leak, format_args!("`{name}`, of {} bytes, is never freed", block.len()));
+    }
+}
+
+/// Tells the checker, if `address` leads into memory that has been freed. Says whether it does.
+pub(super) fn note_if_freed(address: Address, kind: MistakeKind, action: &str) -> Status<bool> {
+    let map = memory()?.map();
+    let Some(freed) = map.freed(address) else { return Ok(false) };
+    let (name, bytes) = (freed.name.as_deref().unwrap_or("an array"), freed.addresses.end - freed.addresses.start);
+    tools()?.note(kind, format_args!("{action} `{name}`, of {bytes} bytes, which has been freed"));
+    Ok(true)
 }
 
 pub(super) fn allocate_on_device(bytes: u64) -> Status<Arc<Allocation>> {
@@ -89,6 +116,10 @@ pub(super) fn free(address: Address, kinds: &[Kind]) -> Status {
         return Ok(());
     }
     let block = BLOCKS.lock().extract_if(address..=address, |_, block| kinds.contains(&block.kind)).next();
+    if block.is_none() && !note_if_freed(address, MistakeKind::DoubleFree, "a call frees")? {
+        tools()?
+            .note(MistakeKind::InvalidFree, format_args!("{address:#x} starts no allocation that the call can free"));
+    }
     block.ok_or(Code::InvalidValue)?.1.release()
 }
 
@@ -143,7 +174,7 @@ fn allocate(out: Out<Address>, bytes: u64, kind: Kind, flags: u32) -> Status {
             Kind::Device => allocate_on_device(bytes)?,
             _ => memory()?.allocate_at_host_address(bytes).map_err(|_| Code::MemoryAllocation)?,
         };
-        Ok(Block { flags, ..Block::new(allocation, kind) }.keep())
+        Block { flags, ..Block::new(allocation, kind) }.keep()
     })
 }
 
@@ -158,8 +189,7 @@ fn register_host_memory(address: Address, bytes: u64, flags: u32) -> Status {
     let start = NonNull::new(address as *mut u8).ok_or(Code::InvalidValue)?;
     // SAFETY: the API makes the program keep the memory until it has unregistered it.
     let allocation = unsafe { memory()?.lend(start, bytes) }.ok_or(Code::HostMemoryAlreadyRegistered)?;
-    Block { flags, ..Block::new(allocation, Kind::Registered) }.keep();
-    Ok(())
+    Block { flags, ..Block::new(allocation, Kind::Registered) }.keep().map(drop)
 }
 
 /// Whether the process has memory at all these addresses.

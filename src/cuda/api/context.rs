@@ -10,9 +10,13 @@ use crate::cuda::abi::{Calls, Code, Handle, Object, Out, Status, ThreadStack, de
 use crate::cuda::graph::capture;
 use crate::cuda::process::{device, flush_output};
 
-/// Each `CUlimit` as it starts. Only the heap's has any effect.
+/// Each `CUlimit` as it starts. Only the stack's and the heap's have any effect.
 const DEFAULT_LIMITS: [u64; 7] = [1024, 1 << 20, 8 << 20, 2, 2048, 64, 0];
+const STACK_LIMIT: usize = 0;
 const HEAP_LIMIT: usize = 2;
+/// A frame that saves PTX's virtual registers is larger than one of machine code.
+const STACK_SCALE: u64 = 16;
+const MAX_STACK_BYTES: u64 = 256 << 10;
 const ALL_FLAGS: u32 = 0xff;
 const FOUR_BYTE_BANKS: u32 = 1;
 const API_VERSION: u32 = 3020;
@@ -136,13 +140,20 @@ fn register_settings(calls: &mut Calls) {
     calls.in_context("cuCtxSetFlags cudaSetDeviceFlags", |flags| Context::current()?.set_flags(flags));
     calls.in_context("cuCtxGetLimit cudaDeviceGetLimit cudaThreadGetLimit", |out: Out<u64>, limit: u32| {
         if limit as usize == HEAP_LIMIT {
-            return out.set(device()?.0.services.heap.capacity());
+            return out.set(device()?.heap_bytes());
         }
         out.set(*Context::current()?.0.lock().limits.get(limit as usize).ok_or(Code::UnsupportedLimit)?)
     });
     calls.in_context("cuCtxSetLimit cudaDeviceSetLimit cudaThreadSetLimit", |limit: u32, value: u64| {
-        let heap = &device()?.0.services.heap;
-        require(limit as usize != HEAP_LIMIT || heap.capacity() == value || heap.set_capacity(value))?;
+        let device = device()?;
+        let stack = value.saturating_mul(STACK_SCALE).min(MAX_STACK_BYTES) as u32;
+        match limit as usize {
+            STACK_LIMIT => device.set_stack_bytes(stack.max(device.stack_bytes())),
+            HEAP_LIMIT if value != device.heap_bytes() => {
+                device.set_heap_bytes(value).map_err(|_| Code::InvalidValue)?
+            }
+            _ => {}
+        }
         *Context::current()?.0.lock().limits.get_mut(limit as usize).ok_or(Code::UnsupportedLimit)? = value;
         Ok(())
     });

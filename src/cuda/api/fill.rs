@@ -5,6 +5,7 @@ use super::copy::{Extent, PitchedPointer};
 use super::transfer::Place;
 use crate::cuda::abi::{Address, Calls, Status, require};
 use crate::cuda::operation::Operation;
+use crate::cuda::process::tools;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Fill {
@@ -28,7 +29,9 @@ impl Fill {
         let element = u64::from(element_bytes);
         require(matches!(element, 1 | 2 | 4) && to.address % element == 0 && to.row_pitch % element == 0)?;
         let rows = to.on_device(true).open(Extent { width: extent.width.saturating_mul(element), ..extent })?;
-        for row in rows.starts() {
+        let checker = &tools()?.checker;
+        for (address, row) in rows.starts() {
+            checker.iter().for_each(|checker| checker.written(address, extent.width * element));
             let elements = 0..extent.width as usize;
             // SAFETY: the row is aligned, and lies in an allocation that is kept alive.
             unsafe {

@@ -101,7 +101,7 @@ impl KernelLaunch {
 
     pub(crate) fn run(&self) -> Status {
         let process = Process::get()?;
-        match self.kernel.launch(&self.launch) {
+        match process.tools.launch(&self.kernel, &self.launch) {
             Ok(report) => process.print(&report.output),
             Err(Error::Fault(fault)) => {
                 process.print(&fault.output);

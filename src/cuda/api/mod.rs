@@ -14,6 +14,7 @@ mod function;
 mod launch;
 mod link;
 mod module;
+mod nvrtc;
 mod pointer_query;
 pub(super) mod pool;
 mod properties;
@@ -22,6 +23,7 @@ mod stream;
 mod texture;
 mod transfer;
 
+pub(super) use allocation::note_leaks;
 pub(super) use context::Context;
 pub(super) use copy::{Copy3d, Direction, DriverCopy3d};
 pub(super) use event::Event;
@@ -51,6 +53,7 @@ pub(super) const AREAS: &[Area] = &[
     ("Modules and linking", module::register),
     ("Modules and linking", link::register),
     ("Modules and linking", registration::register),
+    ("Modules and linking", nvrtc::register),
     ("Kernels", function::register),
     ("Kernels", launch::register),
 ];

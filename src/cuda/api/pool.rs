@@ -92,8 +92,7 @@ pub(crate) fn reserve_graph_memory(bytes: u64) -> Status<Arc<Allocation>> {
 /// Fails if the memory of the graph's last launch has not been freed.
 pub(crate) fn map_graph_memory(allocation: &Arc<Allocation>) -> Status {
     let allocation = memory()?.restore(allocation.clone()).ok_or(Code::InvalidValue)?;
-    Block { pool: Some(GRAPHS.get()?), ..Block::new(allocation, Kind::Device) }.keep();
-    Ok(())
+    Block { pool: Some(GRAPHS.get()?), ..Block::new(allocation, Kind::Device) }.keep().map(drop)
 }
 
 pub(crate) fn free_if_mapped(allocation: &Allocation) -> Status {
@@ -176,7 +175,7 @@ fn allocate(out: Out<Address>, bytes: u64, pool: Handle<Pool>, stream: StreamArg
             let allocation = reserve_graph_memory(bytes)?;
             stream.submit(Operation::Allocate(allocation.clone())).map(|()| allocation.address)
         } else {
-            Ok(Block { pool: Some(pool), ..Block::new(allocate_on_device(bytes)?, Kind::Device) }.keep())
+            Block { pool: Some(pool), ..Block::new(allocate_on_device(bytes)?, Kind::Device) }.keep()
         }
     })
 }

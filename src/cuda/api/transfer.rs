@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use super::allocation::note_if_freed;
 use super::copy::Extent;
+use crate::check::MistakeKind;
 use crate::cuda::abi::{Address, Code, Status, require};
-use crate::cuda::process::memory;
+use crate::cuda::process::{memory, tools};
 use crate::runtime::{Allocation, Memory};
 
 /// Where a box of bytes lies.
@@ -72,6 +74,9 @@ impl Place {
         let start = match inside {
             Some(view) => view.as_ptr(),
             None => {
+                if Memory::is_device_address(self.address) {
+                    note_if_freed(self.address, MistakeKind::UseAfterFree, "a copy or a fill uses")?;
+                }
                 let is_plain_host_memory = allocation.is_none() && !self.on_device && self.address != 0;
                 require(is_plain_host_memory && !Memory::is_device_address(self.address.saturating_add(span)))?;
                 self.address as *mut u8
@@ -82,11 +87,13 @@ impl Place {
 }
 
 impl Rows {
-    /// The host address of each row.
-    pub(super) fn starts(&self) -> impl Iterator<Item = *mut u8> {
+    /// The start of each row: as the program knows it, and in host memory.
+    pub(super) fn starts(&self) -> impl Iterator<Item = (Address, *mut u8)> {
         let Place { row_pitch, slice_pitch, .. } = self.place;
         let rows = move |slice| (0..self.extent.height).map(move |row| slice * slice_pitch + row * row_pitch);
-        (0..self.extent.depth).flat_map(rows).map(|offset| self.start.wrapping_add(offset as usize))
+        (0..self.extent.depth)
+            .flat_map(rows)
+            .map(|offset| (self.place.address + offset, self.start.wrapping_add(offset as usize)))
     }
 }
 
@@ -100,7 +107,9 @@ impl Transfer {
             return Ok(());
         }
         let (to, from) = (self.to.open(self.extent)?, self.from.open(self.extent)?);
-        for (to, from) in to.starts().zip(from.starts()) {
+        let checker = &tools()?.checker;
+        for ((to_address, to), (from_address, from)) in to.starts().zip(from.starts()) {
+            checker.iter().for_each(|checker| checker.copied(to_address, from_address, self.extent.width));
             // SAFETY: each row lies in an allocation that is kept alive, or in memory that the program vouches for.
             unsafe { to.copy_from(from, self.extent.width as usize) };
         }

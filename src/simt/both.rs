@@ -1,0 +1,46 @@
+//! Two observers of one launch.
+
+use super::observer::{Addresses, Lanes, Observer, Watcher};
+use super::{BlockContext, Gang, Mask};
+use crate::ir::{Barrier, BlockId, Collective, Instruction, SiteId};
+
+impl<A: Observer, B: Observer> Observer for (&A, &B) {
+    type Watcher = (A::Watcher, B::Watcher);
+
+    fn needs_one_sm(&self) -> bool {
+        self.0.needs_one_sm() || self.1.needs_one_sm()
+    }
+
+    fn watcher(&self) -> Self::Watcher {
+        (self.0.watcher(), self.1.watcher())
+    }
+
+    fn collect(&self, (first, second): Self::Watcher) {
+        self.0.collect(first);
+        self.1.collect(second);
+    }
+}
+
+macro_rules! to_both {
+    ($($event:ident $(<$lifetime:lifetime>)? ($($argument:ident: $ty:ty),*);)*) => {$(
+        fn $event $(<$lifetime>)? (&mut self, $($argument: $ty),*) {
+            self.0.$event($($argument),*);
+            self.1.$event($($argument),*);
+        }
+    )*};
+}
+
+impl<A: Watcher, B: Watcher> Watcher for (A, B) {
+    to_both! {
+        start_block(linear_index: u64);
+        end_block();
+        enter(block: BlockId, lanes: Lanes);
+        branch(block: BlockId, lanes: Lanes, taken: Mask);
+        exit(site: SiteId, lanes: Lanes);
+        access<'a>(it: &Instruction, lanes: Lanes, at: &Addresses, gang: &impl Gang<'a>, context: &BlockContext);
+        effect<'a>(instruction: &Instruction, lanes: Lanes, gang: &impl Gang<'a>);
+        arrive_at_barrier(site: SiteId, barrier: &Barrier, id: usize, lanes: Lanes);
+        release_barrier(id: usize, generation: u32, warps: u32);
+        collective(site: SiteId, collective: &Collective, warp: usize, lanes: u32, members: u32);
+    }
+}
