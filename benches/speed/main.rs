@@ -1,5 +1,7 @@
 //! `cargo bench`, or `cargo bench -- sgemm/` for some of it.
 
+#[cfg(drop_in)]
+mod drop_in;
 mod overheads;
 mod workloads;
 
@@ -12,12 +14,17 @@ fn engines() -> impl Iterator<Item = Engine> {
     [Engine::Simd, Engine::Jit, Engine::Reference].into_iter().filter(|engine| engine.is_available())
 }
 
+fn runtime_api(_criterion: &mut Criterion) {
+    #[cfg(drop_in)]
+    drop_in::empty_launch(_criterion);
+}
+
 criterion_group! {
     name = benches;
     config = Criterion::default()
         .sample_size(10)
         .warm_up_time(Duration::from_millis(300))
         .measurement_time(Duration::from_secs(2));
-    targets = workloads::every_side, overheads::large_module, overheads::empty_kernel
+    targets = workloads::every_side, overheads::large_module, overheads::empty_kernel, runtime_api
 }
 criterion_main!(benches);

@@ -7,7 +7,7 @@ use warpline::{Device, Launch, workloads};
 
 const MODULE_BYTES: usize = 20_000_000;
 const EMPTY_BLOCKS: u32 = 100_000;
-const EMPTY: &str = ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry empty() { ret; }";
+pub const EMPTY: &str = ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry empty() { ret; }";
 
 /// Copies of the longest built-in kernel, named `kernel_0` and up.
 fn large_ptx() -> String {

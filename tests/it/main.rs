@@ -4,6 +4,7 @@ mod command_line;
 mod compare;
 mod cuda_source;
 mod engines;
+mod exec;
 mod faults;
 mod layers;
 mod manifests;

@@ -1,0 +1,169 @@
+//! `warpline exec`, with C programs that call the CUDA APIs. They need only the C compiler that links Rust.
+#![cfg(drop_in)]
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use crate::support::{Folder, Outcome};
+
+const WARPLINE: &str = env!("CARGO_BIN_EXE_warpline");
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/exec");
+
+/// The program with a case for each area of the APIs.
+static CALLS: LazyLock<PathBuf> = LazyLock::new(|| {
+    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join("calls");
+    compile(&program, &["calls.c", "-rdynamic", "-pthread", WARPLINE]);
+    program
+});
+
+fn compile(output: &Path, arguments: &[&str]) {
+    let compiled = Command::new("cc").args(arguments).args(["-ldl", "-o"]).arg(output).current_dir(FIXTURES).output();
+    Outcome::from(compiled.unwrap()).status(0);
+}
+
+fn folder_with_kernels() -> Folder {
+    let folder = Folder::new();
+    folder.write("kernels.ptx", include_str!("fixtures/exec/kernels.ptx"));
+    folder
+}
+
+fn case(options: &str, name: &str) -> Outcome {
+    folder_with_kernels().command(&format!("exec {options}")).arg(&*CALLS).arg(name).output().unwrap().into()
+}
+
+fn shell(folder: &Folder, options: &str, script: &str) -> Command {
+    let mut command = folder.command(&format!("exec {options} sh -c"));
+    command.arg(script).env("CALLS", &*CALLS);
+    command
+}
+
+#[test]
+fn memory_symbols_textures_and_threads_work_without_a_word() {
+    for name in ["memory", "symbols", "textures", "threads", "capture"] {
+        assert_eq!(case("", name).status(0).stderr, "", "{name}");
+    }
+}
+
+#[test]
+fn errors_have_their_codes_and_are_explained_once() {
+    let outcome = case("", "errors");
+    outcome.status(0).says(&[
+        "out-of-bounds access in kernel `add`",
+        "offset 4 of `allocation 1`",
+        "cuBLAS is not emulated",
+    ]);
+    assert_eq!(outcome.stderr.matches("cudaIpcGetMemHandle is not supported").count(), 1);
+}
+
+#[test]
+fn the_driver_links_loads_and_launches() {
+    case("", "driver").status(0).says(&["-cudart shared"]);
+}
+
+#[test]
+fn properties_follow_the_model_in_both_layouts() {
+    assert_eq!(case("--gpu h100", "properties").status(0).stdout, "warpline h100 9.0 132 132\n");
+}
+
+#[test]
+fn a_kernels_output_appears_at_the_next_synchronisation_or_at_exit() {
+    assert_eq!(case("", "output").status(0).stdout, "before\nlaunched\nkernel\nafter\nkernel\n");
+}
+
+#[test]
+fn a_graph_runs_in_the_order_of_its_edges_as_they_were_when_it_was_copied() {
+    assert_eq!(case("", "graphs").status(0).stdout, "abc");
+}
+
+#[test]
+fn a_static_runtime_is_redirected_in_the_program_and_in_libraries_opened_later() {
+    let folder = folder_with_kernels();
+    compile(&folder.path("program"), &["redirected.c", "static_runtime.c", "-O1", "-DCUDA_12"]);
+    compile(&folder.path("redirected.so"), &["redirected.c", "static_runtime.c", "-O1", "-shared", "-fPIC"]);
+    compile(&folder.path("loader"), &["loader.c"]);
+    assert_eq!(folder.run("exec ./program").status(0).stdout, "5 7 12\n");
+    assert_eq!(folder.run("exec ./loader").status(0).stdout, "5 7 13\n5 7 13\n");
+}
+
+#[test]
+fn arguments_streams_and_status_are_the_programs_and_nothing_is_left() {
+    let (folder, temporary) = (Folder::new(), Folder::new());
+    folder.write("input", "in");
+    let mut command = shell(&folder, "", r#"cat; echo " $0 $1"; echo err >&2; exit 7"#);
+    command
+        .args(["--help", "a b"])
+        .env("TMPDIR", temporary.path(""))
+        .stdin(std::fs::File::open(folder.path("input")).unwrap());
+    let outcome = Outcome::from(command.output().unwrap());
+    assert_eq!((&*outcome.status(7).stdout, &*outcome.stderr), ("in --help a b\n", "err\n"));
+    assert_eq!(std::fs::read_dir(temporary.path("")).unwrap().count(), 0);
+}
+
+#[test]
+fn signals_go_both_ways() {
+    let folder = Folder::new();
+    assert_eq!(shell(&folder, "", "kill -USR1 $$").status().unwrap().signal(), Some(libc::SIGUSR1));
+    let script = "trap 'exit 5' TERM; echo ready; while :; do sleep 0.1; done";
+    let mut child = shell(&folder, "", script).stdout(Stdio::piped()).spawn().unwrap();
+    BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+    Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]).status().unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(5));
+}
+
+#[test]
+fn bad_usage_runs_nothing() {
+    let folder = Folder::new();
+    folder.run("exec ./absent").status(2).says(&["cannot run ./absent"]);
+    for options in ["--gpu absent", "--html page.html", "--json", "--check --report absent/report.txt"] {
+        assert_eq!(folder.run(&format!("exec {options} echo ran")).status(2).stdout, "");
+    }
+}
+
+#[test]
+fn the_profile_sums_all_processes_and_stays_off_standard_output() {
+    let folder = folder_with_kernels();
+    let mut command = shell(&folder, "--profile --check --json --report report.json", "$CALLS clean && $CALLS clean");
+    assert_eq!(Outcome::from(command.output().unwrap()).status(0).stdout, "");
+    let report: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(folder.path("report.json")).unwrap()).unwrap();
+    assert_eq!(report["kernels"][0]["launches"], 2, "{report:#}");
+    assert_eq!(report["launches"][1]["warp_efficiency"], 0.5);
+    assert_eq!(report["memory_findings"], serde_json::json!([]));
+    assert_eq!(case("--profile --min-efficiency 0.9", "clean").status(1).says(&["add"]).stdout, "");
+}
+
+#[test]
+fn check_finds_each_kind_of_mistake_and_no_other() {
+    case("--check", "clean").status(0).says(&["no findings"]);
+    case("--check", "leak").status(1).says(&["leak, once", "`allocation 1`, of 100 bytes"]);
+    case("--check --allow-leaks", "leak").status(0);
+    let found = [
+        "uninitialised read of global memory",
+        "race in global memory",
+        "double free, once",
+        "use after free, 2 times",
+    ];
+    case("--check", "mistakes").status(1).says(&found);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn needs_cuda_compilers_for_a_program_built_in_each_way() {
+    let folder = Folder::new();
+    folder.write("a.cu", include_str!("fixtures/exec/program.cu"));
+    // The toolkit from PyPI is not on the path, and keeps its libraries where nvcc does not look.
+    let find = "kit=$(python3 -c 'import nvidia; print(nvidia.__path__[0])')/cu13";
+    let run = |flags: &str| {
+        let script = format!(r#"{find}; "$kit/bin/nvcc" a.cu {flags} -L"$kit/lib" && ./a.out"#);
+        Outcome::from(shell(&folder, "", &script).output().unwrap())
+    };
+    let machine_code = "-gencode arch=compute_80,code=sm_80";
+    for flags in ["", "-rdc=true --compress-mode=speed", &format!("{machine_code} -lineinfo")] {
+        assert_eq!(run(flags).status(0).stdout, "no error 496\n", "{flags}");
+    }
+    run(machine_code).says(&["no kernel image", "code=compute_80"]);
+    run("-Xlinker -s").says(&["-cudart shared"]);
+}
