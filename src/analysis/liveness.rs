@@ -52,6 +52,16 @@ impl Liveness {
         &self.live_in[block.index()]
     }
 
+    /// For each register, whether it is written in one place, which every path to a use passes.
+    pub(crate) fn written_once(&self, program: &Program) -> Vec<bool> {
+        let mut writes = vec![0_usize; program.registers.len()];
+        let by_instructions = program.instructions().flat_map(|instruction| instruction.shape.results());
+        let by_terminators = program.blocks.iter().flat_map(|block| block.terminator.results());
+        let by_default = self.at_start(Program::ENTRY);
+        by_instructions.chain(by_terminators).chain(by_default).for_each(|reg| writes[reg.index()] += 1);
+        writes.into_iter().map(|writes| writes == 1).collect()
+    }
+
     /// The registers that matter after the terminator, some of them more than once.
     pub(crate) fn after<'a>(&'a self, terminator: &'a Terminator) -> impl Iterator<Item = Reg> + 'a {
         followers(terminator, self.live_in.len() - 1).flat_map(|next| self.live_in[next].iter().copied())

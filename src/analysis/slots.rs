@@ -15,8 +15,8 @@ pub(crate) struct Slots {
 }
 
 impl Slots {
-    /// A linear scan over the span of text in which each register is live.
-    pub(crate) fn assign(program: &Program, liveness: &Liveness) -> Slots {
+    /// A linear scan over the span of text in which each register is live. Those marked in `left_out` get none.
+    pub(crate) fn assign(program: &Program, liveness: &Liveness, left_out: &[bool]) -> Slots {
         let mut spans = vec![(usize::MAX, 0); program.registers.len()];
         let mut position = 0;
         let mut touch = |registers: &mut dyn Iterator<Item = Reg>| {
@@ -36,7 +36,8 @@ impl Slots {
             touch(&mut terminator.results().iter().copied().chain(liveness.after(terminator)));
         }
 
-        let mut by_start: Vec<usize> = (0..spans.len()).filter(|&reg| spans[reg].0 != usize::MAX).collect();
+        let mut by_start: Vec<usize> =
+            (0..spans.len()).filter(|&reg| spans[reg].0 != usize::MAX && !left_out[reg]).collect();
         by_start.sort_by_key(|&reg| spans[reg].0);
         let mut slots = Slots { of_register: vec![0; spans.len()], counts: [0; 3] };
         let mut taken = BinaryHeap::new();

@@ -57,6 +57,12 @@ impl<'a> View<'a> {
         })
     }
 
+    /// All but the first `count` bytes.
+    #[inline(always)]
+    pub(crate) fn skip(self, count: u64) -> View<'a> {
+        self.slice(count, self.len.saturating_sub(count)).unwrap_or(View::EMPTY)
+    }
+
     #[inline(always)]
     pub(crate) fn get<T: Pod>(self, offset: u64) -> Option<T> {
         let place = self.slice(offset, size_of::<T>() as u64)?;

@@ -34,7 +34,7 @@ impl Prepared {
     fn simd(&self) -> &Simd {
         self.simd.get_or_init(|| {
             let started = Instant::now();
-            let simd = Simd::new(simplify(&self.program, &self.control.nesting));
+            let simd = Simd::new(simplify(&self.program, &self.control.nesting), &self.control.nesting);
             self.charge(started.elapsed());
             simd
         })

@@ -2,7 +2,7 @@
 
 use super::flow::{Group, Waiter};
 use super::{Flow, Gang, Lanes, Mask, Watcher, bits};
-use crate::ir::{Collective, Program, SiteId, Terminator};
+use crate::ir::{BlockId, Collective, Program, SiteId, Terminator};
 use crate::ops::{WARP_SIZE, WarpWords};
 
 /// Room for the operands and results of one meeting.
@@ -25,7 +25,7 @@ impl Meeting {
     #[inline]
     pub(super) fn try_at_once<'a>(
         &mut self,
-        (collective, site): (&Collective, SiteId),
+        (block, collective, site): (BlockId, &Collective, SiteId),
         gang: &mut impl Gang<'a>,
         active: Lanes,
         alive: Mask,
@@ -40,7 +40,7 @@ impl Meeting {
         if members & alive & Mask::whole_warps(warps) != active.mask {
             return false;
         }
-        let is_done = gang.try_collective(collective);
+        let is_done = gang.try_collective(block);
         for warp in bits(warps) {
             let (lanes, members) = (active.mask.warp(warp), members.warp(warp));
             watcher.collective(site, collective, active.first_warp + warp, lanes, members);

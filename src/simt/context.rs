@@ -50,8 +50,7 @@ impl<'a> BlockContext<'a> {
     #[inline(always)]
     pub(crate) fn local_from(&self, thread: usize) -> (View<'_>, u32) {
         let (all, stride) = (self.local.as_ref().map_or(View::EMPTY, HostBytes::view), local_stride(self.grid));
-        let start = thread as u64 * stride;
-        (all.slice(start, all.len().saturating_sub(start)).unwrap_or(View::EMPTY), stride as u32)
+        (all.skip(thread as u64 * stride), stride as u32)
     }
 
     /// The region of `space` around `address` that stays the same for all threads of the launch, if there is one.

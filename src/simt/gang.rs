@@ -1,7 +1,7 @@
 //! What an engine gives to the scheduler.
 
 use super::{BlockContext, Failure, Flow, Grid, Mask, Watcher};
-use crate::ir::{BlockId, Collective, Operand, Program, Reg};
+use crate::ir::{BlockId, Operand, Program, Reg};
 use crate::ops::{WARP_SIZE, WarpWords};
 
 /// A kernel prepared for one engine.
@@ -56,8 +56,8 @@ pub(crate) trait Gang<'a>: Registers {
         super::bits(lanes).for_each(|lane| self.write(reg, warp * WARP_SIZE + lane, words[lane].into()));
     }
 
-    /// Runs a collective among the active lanes of each warp, if the engine has a quicker way than its definition.
-    fn try_collective(&mut self, _collective: &Collective) -> bool {
+    /// Runs the block's collective among each warp's active lanes, if the engine has a quicker way than its definition.
+    fn try_collective(&mut self, _block: BlockId) -> bool {
         false
     }
 }

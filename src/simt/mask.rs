@@ -73,6 +73,18 @@ impl Mask {
         self.warps() == 0
     }
 
+    #[inline(always)]
+    pub(crate) fn count(&self) -> usize {
+        bytemuck::cast::<_, [u64; GANG_WARPS / 2]>(self.0).iter().map(|word| word.count_ones() as usize).sum()
+    }
+
+    /// The position in the gang of the lowest lane, if there is one.
+    #[inline(always)]
+    pub(crate) fn first_thread(&self) -> usize {
+        let warp = self.warps().trailing_zeros() as usize;
+        warp * WARP_SIZE + self.warp(warp).trailing_zeros() as usize
+    }
+
     /// The positions in the gang of these lanes, in rising order.
     pub(crate) fn threads(self) -> impl Iterator<Item = usize> {
         bits(self.warps()).flat_map(move |warp| bits(self.warp(warp)).map(move |lane| warp * WARP_SIZE + lane))

@@ -115,7 +115,13 @@ impl<'a, G: Gang<'a>> ResidentGang<G> {
                     }
                     Terminator::Collective(collective) => {
                         let (active, alive) = (self.lanes(group.lanes), self.flow.alive);
-                        if !self.meeting.try_at_once((collective, site), &mut self.gang, active, alive, watcher) {
+                        if !self.meeting.try_at_once(
+                            (group.block, collective, site),
+                            &mut self.gang,
+                            active,
+                            alive,
+                            watcher,
+                        ) {
                             self.flow.waiting.push(Waiter { group, barrier: None });
                             self.meeting.resolve(program, &mut self.gang, &mut self.flow, self.first_warp, watcher);
                             continue 'groups;

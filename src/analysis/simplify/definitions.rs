@@ -1,10 +1,9 @@
 //! Tracks which computation each register is still known to equal, during a walk over the blocks.
 
-use crate::ir::{Operand, Program, Reg, Shape};
+use crate::ir::{Operand, Shape};
 use crate::ops::{Kind, Primitive};
 
 pub(super) struct Definitions {
-    /// Written in one place, which every path to a use passes.
     written_once: Vec<bool>,
     written_at: Vec<usize>,
     known: Vec<Option<(Primitive, Vec<Operand>)>>,
@@ -13,13 +12,8 @@ pub(super) struct Definitions {
 }
 
 impl Definitions {
-    pub(super) fn new(program: &Program, read_before_written: &[Reg]) -> Definitions {
-        let count = program.registers.len();
-        let mut writes = vec![0_usize; count];
-        let by_instructions = program.instructions().flat_map(|instruction| instruction.shape.results());
-        let by_terminators = program.blocks.iter().flat_map(|block| block.terminator.results());
-        by_instructions.chain(by_terminators).chain(read_before_written).for_each(|reg| writes[reg.index()] += 1);
-        let written_once = writes.into_iter().map(|writes| writes == 1).collect();
+    pub(super) fn new(written_once: Vec<bool>) -> Definitions {
+        let count = written_once.len();
         Definitions { written_once, written_at: vec![0; count], known: vec![None; count], now: 0, block_start: 0 }
     }
 

@@ -6,21 +6,21 @@ mod dead_code;
 mod definitions;
 
 use super::{Liveness, Nesting};
-use crate::ir::{Program, Reg};
+use crate::ir::Program;
 use definitions::Definitions;
 
 pub(crate) fn simplify(program: &Program, nesting: &Nesting) -> Program {
     let mut program = program.clone();
     let liveness = Liveness::of(&program);
     dead_code::coalesce_moves(&mut program, &liveness);
-    forward_definitions(&mut program, nesting, liveness.at_start(Program::ENTRY));
+    forward_definitions(&mut program, nesting, &liveness);
     dead_code::remove(&mut program);
     program
 }
 
 /// Replaces copies by their originals, and folds address arithmetic into the accesses.
-fn forward_definitions(program: &mut Program, nesting: &Nesting, read_before_written: &[Reg]) {
-    let mut definitions = Definitions::new(program, read_before_written);
+fn forward_definitions(program: &mut Program, nesting: &Nesting, liveness: &Liveness) {
+    let mut definitions = Definitions::new(liveness.written_once(program));
     let Program { blocks, registers, .. } = program;
     for id in &nesting.order {
         let block = &mut blocks[id.index()];

@@ -7,12 +7,15 @@ use super::geometry::Geometry;
 use super::vectors::Warp;
 use crate::ops::{Class, Comparison, Kind, Primitive, Type};
 
-/// Wraps at the register's width. A `B32`'s base has no upper bits.
+/// Wraps at the register's width. A `B32`'s base has no upper bits; a `B64`'s strides must fit in 32.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Affine {
     pub base: u64,
-    pub strides: [i32; 3],
+    pub strides: Strides,
 }
+
+/// Along x, y and z, and a zero.
+pub(super) type Strides = wide::i32x4;
 
 /// The least and the greatest value in a gang.
 #[derive(Clone, Copy, Debug)]
@@ -24,12 +27,12 @@ pub(super) struct Bounds {
 impl Affine {
     #[inline(always)]
     pub(super) fn uniform(base: u64) -> Affine {
-        Affine { base, strides: [0; 3] }
+        Affine { base, strides: Strides::ZERO }
     }
 
     #[inline(always)]
     pub(super) fn is_uniform(&self) -> bool {
-        self.strides[0] | self.strides[1] | self.strides[2] == 0
+        self.strides == Strides::ZERO
     }
 
     #[inline(always)]
@@ -37,18 +40,23 @@ impl Affine {
         self.is_uniform().then_some(self.base)
     }
 
+    #[inline(always)]
+    fn stride(&self, axis: usize) -> i64 {
+        self.strides.as_array()[axis].into()
+    }
+
     /// One thread's value, before it is cut to the register's width.
     #[inline(always)]
     pub(super) fn at(&self, geometry: &Geometry, thread: usize) -> u64 {
-        let term = |axis: usize| i64::from(self.strides[axis]) * i64::from(geometry.coordinates[axis][thread]);
+        let term = |axis: usize| self.stride(axis) * i64::from(geometry.coordinates[axis][thread]);
         self.base.wrapping_add_signed(term(0) + term(1) + term(2))
     }
 
     #[inline(always)]
     pub(super) fn of_warp<W: Warp>(&self, geometry: &Geometry, warp: usize) -> W {
         let axes = [geometry.of_warp(0, warp), geometry.of_warp(1, warp), geometry.of_warp(2, warp)];
-        let term = |axis: usize, lane: usize| i64::from(self.strides[axis]) * i64::from(axes[axis][lane] as i32);
-        if self.strides[1] | self.strides[2] == 0 {
+        let term = |axis: usize, lane: usize| self.stride(axis) * i64::from(axes[axis][lane] as i32);
+        if self.stride(1) | self.stride(2) == 0 {
             W::from_fn(|lane| self.base.wrapping_add_signed(term(0, lane)))
         } else {
             W::from_fn(|lane| self.base.wrapping_add_signed(term(0, lane) + term(1, lane) + term(2, lane)))
@@ -58,7 +66,7 @@ impl Affine {
     /// How far the lanes' values reach below and above the base.
     #[inline(always)]
     pub(super) fn reach(&self, geometry: &Geometry) -> Bounds {
-        let term = |axis: usize| i64::from(self.strides[axis]) * geometry.extents[axis];
+        let term = |axis: usize| self.stride(axis) * geometry.extents[axis];
         let [x, y, z] = [term(0), term(1), term(2)];
         if x | y | z >= 0 {
             return Bounds { low: 0, high: x + y + z };
@@ -74,6 +82,9 @@ impl Affine {
             true => (((self.base << spare) as i64) >> spare, i64::MIN >> spare, i64::MAX >> spare),
             false => ((self.base << spare >> spare) as i64, 0, (u64::MAX >> spare.max(1)) as i64),
         };
+        if self.is_uniform() {
+            return (least <= base).then_some((base, Bounds { low: base, high: base }));
+        }
         let reach = self.reach(geometry);
         let bounds = Bounds { low: base.checked_add(reach.low)?, high: base.checked_add(reach.high)? };
         (least <= bounds.low && bounds.high <= most).then_some((base, bounds))
@@ -92,17 +103,18 @@ impl Affine {
 
     #[inline(always)]
     pub(super) fn plus(&self, other: &Affine, class: Class) -> Option<Affine> {
-        let sum = |axis: usize| narrowed(i64::from(self.strides[axis]) + i64::from(other.strides[axis]), class);
-        Some(Affine { base: self.base.wrapping_add(other.base) & class.mask(), strides: [sum(0)?, sum(1)?, sum(2)?] })
+        let strides = self.strides + other.strides;
+        let overflows = ((self.strides ^ strides) & (other.strides ^ strides)).to_bitmask() != 0;
+        (class == Class::B32 || !overflows)
+            .then_some(Affine { base: self.base.wrapping_add(other.base) & class.mask(), strides })
     }
 
     #[inline(always)]
     pub(super) fn times(&self, factor: u64, class: Class) -> Option<Affine> {
-        let product = |axis: usize| narrowed(i64::from(self.strides[axis]).wrapping_mul(factor as i64), class);
-        Some(Affine {
-            base: self.base.wrapping_mul(factor) & class.mask(),
-            strides: [product(0)?, product(1)?, product(2)?],
-        })
+        let fits = |axis: usize| i32::try_from(self.stride(axis).wrapping_mul(factor as i64)).is_ok();
+        let strides = self.strides * Strides::splat(factor as i32);
+        (class == Class::B32 || (fits(0) & fits(1) & fits(2)))
+            .then_some(Affine { base: self.base.wrapping_mul(factor) & class.mask(), strides })
     }
 
     #[inline(always)]
@@ -128,14 +140,8 @@ impl Affine {
 
     /// Low bits that are zero in every lane.
     fn trailing_zeros(&self) -> u32 {
-        self.strides.iter().fold(self.base, |bits, &stride| bits | stride as u64).trailing_zeros()
+        self.strides.as_array().iter().fold(self.base, |bits, &stride| bits | stride as u64).trailing_zeros()
     }
-}
-
-/// A `B32`'s strides may wrap; a `B64`'s must fit.
-#[inline(always)]
-fn narrowed(stride: i64, class: Class) -> Option<i32> {
-    (class == Class::B32 || stride as i32 as i64 == stride).then_some(stride as i32)
 }
 
 /// The result of an integer operation, if it is affine too.
@@ -148,8 +154,6 @@ pub(super) fn apply(primitive: Primitive, [a, b, c]: [&Affine; 3], geometry: &Ge
         Some((a.extended(ty, geometry)?.product(&b.extended(ty, geometry)?, class)?, class))
     };
     match kind {
-        Kind::Move => Some(*a),
-        _ if !ty.is_integer() => None,
         Kind::Add => a.plus(b, class),
         Kind::Sub => a.plus(&b.times(u64::MAX, class)?, class),
         Kind::Mul => a.product(b, class),

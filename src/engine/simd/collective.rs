@@ -1,47 +1,89 @@
 //! The commonest collectives, run for a whole gang at once.
 
-use super::SimdGang;
-use super::vectors::{Warp, Warp32};
-use crate::ir::Collective;
+use wide::u32x16;
+
+use super::layout::Layout;
+use super::registers::{RegisterFile, Slot};
+use super::vectors::{Warp, Warp32, assemble};
+use crate::ir::{Operand, Terminator};
 use crate::ops::{ShuffleMode, WARP_SIZE, WarpPrimitive};
-use crate::simt::{Gang, Mask};
+use crate::simt::Mask;
 
-impl SimdGang<'_> {
+pub(super) enum TunedCollective {
+    Sync,
+    Ballot { vote: Slot, result: Slot },
+    Shuffle { value: Slot, results: [Slot; 2], sources: Sources },
+}
+
+pub(super) enum Sources {
+    Fixed(Pattern),
+    Computed(ShuffleMode, [Slot; 2]),
+}
+
+/// Where each lane of a shuffle reads.
+#[derive(Clone, Copy)]
+pub(super) struct Pattern {
+    from: Warp32,
+    in_range: u32,
+}
+
+impl Pattern {
+    fn new(mode: ShuffleMode, b: u64, c: u64) -> Pattern {
+        let source = |lane: usize| mode.source(lane as u32, b as u32, c as u32);
+        Pattern {
+            from: Warp32::from_fn(|lane| source(lane).map_or(lane as u64, u64::from)),
+            in_range: (0..WARP_SIZE).fold(0, |lanes, lane| lanes | u32::from(source(lane).is_some()) << lane),
+        }
+    }
+}
+
+impl TunedCollective {
+    pub(super) fn of(terminator: &Terminator, layout: &Layout) -> Option<TunedCollective> {
+        let Terminator::Collective(collective) = terminator else { return None };
+        let result = |position: usize| Some(layout.slot(Operand::Reg(*collective.results.get(position)?)));
+        Some(match (collective.op.primitive()?, &collective.operands[..]) {
+            (WarpPrimitive::Sync, _) => TunedCollective::Sync,
+            (WarpPrimitive::Ballot, &[vote]) => TunedCollective::Ballot { vote: layout.slot(vote), result: result(0)? },
+            (WarpPrimitive::Shuffle(mode), &[value, b, c]) => TunedCollective::Shuffle {
+                value: layout.slot(value),
+                results: [result(0)?, result(1)?],
+                sources: match (b, c) {
+                    (Operand::Constant(_, b), Operand::Constant(_, c)) => Sources::Fixed(Pattern::new(mode, b, c)),
+                    _ => Sources::Computed(mode, [b, c].map(|operand| layout.slot(operand))),
+                },
+            },
+            _ => return None,
+        })
+    }
+
     /// Gives `None`, having done nothing, where the operation's own definition is needed.
-    pub(super) fn tuned_collective(&self, collective: &Collective) -> Option<()> {
-        let Collective { op, operands, results, .. } = collective;
-        let (registers, layout) = (&self.registers, &self.engine.layout);
-        match op.primitive()? {
-            WarpPrimitive::Sync => {}
-            WarpPrimitive::Ballot => {
-                let votes = registers.predicate(layout.slot(operands[0])) & registers.active;
-                registers.write(self.place(results[0]).1, |warp| Warp32::splat(votes.warp(warp).into()));
+    pub(super) fn run(&self, registers: &RegisterFile) -> Option<()> {
+        let active = *registers.active();
+        match self {
+            TunedCollective::Sync => {}
+            TunedCollective::Ballot { vote, result } => {
+                let votes = registers.predicate(*vote) & active;
+                registers.write(*result, |warp| Warp32::splat(votes.warp(warp).into()));
             }
-            WarpPrimitive::Shuffle(mode) => self.shuffle(mode, collective)?,
-            WarpPrimitive::ActiveMask => return None,
+            TunedCollective::Shuffle { .. } if active != Mask::whole_warps(active.warps()) => return None,
+            TunedCollective::Shuffle { value, results, sources } => {
+                let pattern = match *sources {
+                    Sources::Fixed(pattern) => pattern,
+                    Sources::Computed(mode, [b, c]) => Pattern::new(mode, registers.uniform(b)?, registers.uniform(c)?),
+                };
+                let value = registers.source::<Warp32>(*value);
+                registers.write(results[0], |warp| permute(value.warp(warp), pattern.from));
+                registers.write_predicate(results[1], Mask::in_each_warp(pattern.in_range));
+            }
         }
         Some(())
     }
+}
 
-    /// Handles whole warps with one pattern of source lanes.
-    fn shuffle(&self, mode: ShuffleMode, Collective { operands, results, .. }: &Collective) -> Option<()> {
-        let registers = &self.registers;
-        let (b, c) = (self.uniform(operands[1])? as u32, self.uniform(operands[2])? as u32);
-        if registers.active != Mask::whole_warps(registers.warps) {
-            return None;
-        }
-        let (mut from, mut in_range) = ([0_u32; WARP_SIZE], 0);
-        for (lane, from) in (0..).zip(&mut from) {
-            let source = mode.source(lane, b, c);
-            *from = source.unwrap_or(lane);
-            in_range |= u32::from(source.is_some()) << lane;
-        }
-        let value = registers.source::<Warp32>(self.engine.layout.slot(operands[0]));
-        registers.write(self.place(results[0]).1, |warp| {
-            let words = value.words(warp);
-            Warp32::from_fn(|lane| words[from[lane] as usize % WARP_SIZE].get().into())
-        });
-        registers.set_predicate(self.place(results[1]).1, registers.active, Mask::in_each_warp(in_range));
-        Some(())
-    }
+#[inline(always)]
+fn permute(Warp32([low, high]): Warp32, from: Warp32) -> Warp32 {
+    assemble(|part| {
+        let from = from.0[part];
+        from.simd_lt(u32x16::splat(16)).select(low.shuffle_wrapping(from), high.shuffle_wrapping(from))
+    })
 }

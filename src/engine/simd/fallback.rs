@@ -1,19 +1,26 @@
 //! Handlers that run any instruction through its shared definition.
 
-use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
+use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::SimdGang;
-use super::affine::{self, Affine};
-use super::registers::{RegisterFile, Slot, Source, Stored};
+use super::registers::{RegisterFile, Slot, Source};
+use super::scalar;
 use super::step::Step;
-use super::vectors::{Warp32, Warp64};
+use super::vectors::{Warp, Warp32, Warp64};
 use crate::ir::Shape;
-use crate::ops::{Class, MAX_OPERANDS, Op};
-use crate::simt::thread::Thread;
-use crate::simt::{BlockContext, Failure, Mask};
+use crate::ops::{Class, MAX_OPERANDS};
+use crate::simt::thread::{Thread, host_fence};
+use crate::simt::{BlockContext, Failure, GANG_WARPS, Mask};
 
 pub(super) fn thread_by_thread(gang: &SimdGang, step: &Step, context: &BlockContext) -> Result<(), Failure> {
-    gang.registers.active.threads().try_for_each(|position| gang.run_thread(step, position, context))
+    gang.registers.active().threads().try_for_each(|position| gang.run_thread(step, position, context))
+}
+
+pub(super) fn fence(_: &SimdGang, step: &Step, _: &BlockContext) -> Result<(), Failure> {
+    if let Shape::Fence(kind) = step.instruction.shape {
+        host_fence(kind);
+    }
+    Ok(())
 }
 
 impl SimdGang<'_> {
@@ -24,34 +31,6 @@ impl SimdGang<'_> {
     }
 }
 
-fn op_of(step: &Step) -> &Op {
-    match &step.instruction.shape {
-        Shape::Compute { op, .. } => op,
-        _ => unreachable!("only computations get these handlers"),
-    }
-}
-
-/// Tries to compute the result without touching any lanes. The first `arity` operands are no predicates.
-#[inline(always)]
-pub(super) fn shortcut(registers: &RegisterFile, step: &Step, arity: usize) -> bool {
-    registers.state(&step.operands[..arity]).is_affine() && affine_result(registers, step)
-}
-
-#[inline(never)]
-fn affine_result(registers: &RegisterFile, step: &Step) -> bool {
-    let [a, b, c] = [0, 1, 2].map(|position| registers.form(step.operands[position]));
-    let by_rule = step.primitive.and_then(|primitive| affine::apply(primitive, [&a, &b, &c], &registers.geometry));
-    let result = by_rule.or_else(|| uniform_result(registers, step).map(Affine::uniform));
-    result.map(|form| registers.write_affine(step.result(), form)).is_some()
-}
-
-/// The operands are no predicates.
-#[inline]
-pub(super) fn uniform_result(registers: &RegisterFile, step: &Step) -> Option<u64> {
-    let values = || std::array::from_fn(|position| registers.form(step.operands[position]).base);
-    registers.state(&step.operands[..MAX_OPERANDS]).is_uniform().then(|| op_of(step).apply(values()))
-}
-
 enum AnySource<'r> {
     Predicate(Mask),
     Narrow(Source<'r, Warp32>),
@@ -60,40 +39,42 @@ enum AnySource<'r> {
 
 /// Runs the operation's own lane loop, which the compiler has vectorised where it could.
 pub(super) fn warp_by_warp(gang: &SimdGang, step: &Step, _: &BlockContext) -> Result<(), Failure> {
-    let (registers, op) = (&gang.registers, op_of(step));
+    let (registers, Shape::Compute { op, .. }) = (&gang.registers, &step.instruction.shape) else { return Ok(()) };
     let classes = op.operand_classes();
-    if !classes.contains(&Class::Pred) {
-        if op.result_class() != Class::Pred && shortcut(registers, step, classes.len()) {
-            return Ok(());
-        }
-        if let Some(holds) = uniform_result(registers, step) {
-            registers.set_predicate(step.result(), registers.active, Mask::all_if(holds != 0));
-            return Ok(());
-        }
+    let without_lanes = if op.result_class() == Class::Pred { scalar::decide } else { scalar::compute };
+    if !classes.contains(&Class::Pred) && without_lanes(registers, step) {
+        return Ok(());
     }
-    let sources: [AnySource; MAX_OPERANDS] =
-        std::array::from_fn(|position| match (classes.get(position), step.operands[position]) {
-            (None, _) => AnySource::Predicate(Mask::NONE),
-            (Some(Class::Pred), slot) => AnySource::Predicate(registers.predicate(slot)),
-            (Some(Class::B32), slot) => AnySource::Narrow(registers.source(slot)),
-            (Some(Class::B64), slot) => AnySource::Wide(registers.source(slot)),
-        });
+    let mut sources = [const { AnySource::Predicate(Mask::NONE) }; MAX_OPERANDS];
+    for ((source, class), &slot) in sources.iter_mut().zip(classes).zip(&step.operands) {
+        *source = match class {
+            Class::Pred => AnySource::Predicate(registers.predicate(slot)),
+            Class::B32 => AnySource::Narrow(registers.source(slot)),
+            Class::B64 => AnySource::Wide(registers.source(slot)),
+        };
+    }
     let apply = |warp: usize, result: &mut [u32]| {
-        let operands = sources.each_ref().map(|source| match source {
-            AnySource::Predicate(mask) => std::slice::from_ref(&mask.words()[warp % mask.words().len()]),
-            // SAFETY: the result goes to a buffer of its own, so no register is written while these are borrowed.
-            AnySource::Narrow(source) => cast_slice(unsafe { source.borrow(warp) }),
-            // SAFETY: as above.
-            AnySource::Wide(source) => cast_slice(unsafe { source.borrow(warp) }),
-        });
+        let mut operands: [&[u32]; MAX_OPERANDS] = [&[]; MAX_OPERANDS];
+        for (words, source) in operands.iter_mut().zip(&sources).take(classes.len()) {
+            *words = match source {
+                AnySource::Predicate(mask) => std::slice::from_ref(&mask.words()[warp % GANG_WARPS]),
+                // SAFETY: the result goes to a buffer of its own, so no register is written while these are borrowed.
+                AnySource::Narrow(source) => cast_slice(unsafe { source.borrow(warp) }),
+                // SAFETY: as above.
+                AnySource::Wide(source) => cast_slice(unsafe { source.borrow(warp) }),
+            };
+        }
         op.apply_to_warp(operands, result);
     };
     match op.result_class() {
-        Class::Pred => registers.write_predicate(step.result(), |warp| {
-            let mut lanes = [0];
-            apply(warp, &mut lanes);
-            lanes[0]
-        }),
+        Class::Pred => {
+            let holds = registers.mask_of(|warp| {
+                let mut lanes = [0];
+                apply(warp, &mut lanes);
+                lanes[0]
+            });
+            registers.write_predicate(step.result(), holds);
+        }
         Class::B32 => write_through::<Warp32>(registers, step.result(), &apply),
         Class::B64 => write_through::<Warp64>(registers, step.result(), &apply),
     }
@@ -101,7 +82,7 @@ pub(super) fn warp_by_warp(gang: &SimdGang, step: &Step, _: &BlockContext) -> Re
 }
 
 #[inline(always)]
-fn write_through<W: Stored>(registers: &RegisterFile, slot: Slot, apply: &impl Fn(usize, &mut [u32])) {
+fn write_through<W: Warp>(registers: &RegisterFile, slot: Slot, apply: &impl Fn(usize, &mut [u32])) {
     registers.write(slot, |warp| {
         let mut result = [W::zeroed()];
         apply(warp, cast_slice_mut(&mut result));

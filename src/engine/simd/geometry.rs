@@ -1,6 +1,5 @@
 //! Where a gang's threads lie in their block.
 
-use super::affine::Affine;
 use crate::ops::WARP_SIZE;
 use crate::simt::{Coordinates, GANG_THREADS, LaunchShape};
 
@@ -11,16 +10,12 @@ pub(super) const MIN_ROW: usize = 8;
 pub(super) struct Geometry {
     /// Threads that do not exist are at zero.
     pub coordinates: Coordinates,
-    /// The coordinates of the first thread of each row.
-    pub row_starts: [[u32; GANG_THREADS / MIN_ROW]; 3],
     /// The least `%tid` on each axis.
     pub origin: [u32; 3],
     /// The greatest coordinate on each axis.
     pub extents: [i64; 3],
     /// The gang falls into rows of this many threads, along which only x changes. It is a power of two, at most 32.
     pub row: usize,
-    /// Each thread's position in the gang, as a `B32`.
-    pub position: Affine,
     /// The linear index of the gang's first thread.
     pub first_thread: usize,
     pub threads: usize,
@@ -46,22 +41,8 @@ impl Geometry {
             axis[..threads].iter_mut().for_each(|coordinate| *coordinate -= least);
         }
         let extents = coordinates.each_ref().map(|axis| axis.iter().copied().max().unwrap_or(0).into());
-        let row = if extents[1..] == [0, 0] { WARP_SIZE } else { (1 << width.trailing_zeros()).min(WARP_SIZE) };
-        let starts =
-            |axis: &[u32; GANG_THREADS]| std::array::from_fn(|number| axis.get(number * row).copied().unwrap_or(0));
-        let strides = [1, width as i32, (width * height) as i32];
-        let corner: u32 = origin.iter().zip(strides).map(|(least, stride)| least * stride as u32).sum();
-        let position = Affine { base: corner.wrapping_sub(first_thread as u32).into(), strides };
-        Geometry {
-            position,
-            row_starts: coordinates.each_ref().map(starts),
-            coordinates,
-            origin,
-            extents,
-            row,
-            first_thread,
-            threads,
-        }
+        let row = (1 << if extents[1..] == [0, 0] { threads } else { width as usize }.trailing_zeros()).min(WARP_SIZE);
+        Geometry { coordinates, origin, extents, row, first_thread, threads }
     }
 
     /// One axis's coordinates for a warp.

@@ -6,30 +6,34 @@ mod collective;
 mod compare;
 mod decode;
 mod fallback;
+mod float;
 mod geometry;
+mod lanewise;
+mod layout;
 mod memory;
 mod registers;
+mod scalar;
 mod step;
 mod vectors;
 
-use std::cell::Cell;
-
-use affine::Affine;
-use decode::{DecodedBlock, Layout};
+use affine::{Affine, Strides};
+use decode::DecodedBlock;
 use geometry::Geometry;
-use registers::{RegisterFile, Slot, SlotSet, words_of};
+use layout::Layout;
+use memory::{Plan, ThreadList};
+use registers::{RegisterFile, Slot, words_of};
 use step::Step;
 use vectors::{Warp, Warp32, Warp64};
 
-use crate::ir::{BlockId, Collective, Operand, Program, Reg, Shape, Special};
-use crate::memory::Region;
+use crate::ir::{BlockId, Operand, Program, Reg, Shape, Special};
 use crate::ops::{Class, WARP_SIZE, WarpWords};
 use crate::simt::{BlockContext, Engine, Failure, Flow, GANG_WARPS, Gang, Grid, Lanes, Mask, Registers, Watcher};
 
 pub(crate) struct Simd {
     program: Program,
     layout: Layout,
-    steps: Vec<Step>,
+    /// Steps that give the same results in every block, and so run once.
+    prologue: Vec<Step>,
     blocks: Vec<DecodedBlock>,
     /// The inputs that change from block to block.
     block_inputs: Vec<(Operand, Slot)>,
@@ -43,8 +47,11 @@ pub(crate) struct SimdGang<'a> {
     engine: &'a Simd,
     grid: &'a Grid<'a>,
     linear_block: u64,
-    /// For each access in the program, the region that it reached last.
-    regions: Box<[Cell<Region<'a>>]>,
+    /// One for each access in the program.
+    plans: Box<[Plan<'a>]>,
+    is_dense: bool,
+    thread_list: ThreadList,
+    has_started: bool,
 }
 
 impl Engine for Simd {
@@ -56,22 +63,32 @@ impl Engine for Simd {
     }
 
     fn gang<'a>(&'a self, grid: &'a Grid<'a>, first_warp: usize) -> SimdGang<'a> {
-        let registers = RegisterFile::new(self.layout.counts, Geometry::new(&grid.shape, first_warp));
-        let regions = vec![Cell::new(Region::EMPTY); self.accesses as usize].into();
-        let gang = SimdGang { registers, engine: self, grid, linear_block: 0, regions };
+        let registers = RegisterFile::new(&self.layout.table, Geometry::new(&grid.shape, first_warp));
+        let (plans, thread_list) = ((0..self.accesses).map(|_| Plan::new()).collect(), ThreadList::default());
+        let gang = SimdGang {
+            registers,
+            engine: self,
+            grid,
+            linear_block: 0,
+            plans,
+            is_dense: true,
+            thread_list,
+            has_started: false,
+        };
         self.layout.inputs().for_each(|(operand, slot)| gang.load_input(operand, slot));
         gang
     }
 }
 
-impl SimdGang<'_> {
+impl<'a> SimdGang<'a> {
     fn load_input(&self, operand: Operand, slot: Slot) {
         let (registers, geometry) = (&self.registers, &self.registers.geometry);
         let value_at = |thread: usize| self.grid.value_of(operand, self.linear_block, geometry.first_thread + thread);
         let along = |axis: usize| {
-            let mut strides = [0; 3];
+            let mut strides = [0; 4];
             strides[axis] = i32::from(geometry.extents[axis] > 0);
-            registers.set_affine(slot, Affine { base: geometry.origin[axis].into(), strides });
+            registers
+                .set_affine(slot, Affine { base: geometry.origin[axis].into(), strides: Strides::from_array(strides) });
         };
         let rows_are_warps = self.grid.shape.block[0] == WARP_SIZE as u32;
         match operand {
@@ -98,13 +115,13 @@ impl SimdGang<'_> {
         (self.engine.program.registers[reg.index()], self.engine.layout.slot(Operand::Reg(reg)))
     }
 
-    fn report(&self, step: &Step, context: &BlockContext, watcher: &mut impl Watcher) {
-        let lanes = Lanes { first_warp: self.registers.geometry.first_thread / WARP_SIZE, mask: self.registers.active };
+    fn report(&self, step: &Step, context: &BlockContext<'a>, watcher: &mut impl Watcher) {
+        let lanes =
+            Lanes { first_warp: self.registers.geometry.first_thread / WARP_SIZE, mask: *self.registers.active() };
         match step.instruction.shape {
             Shape::Compute { .. } => {}
             Shape::Fence(_) | Shape::Service { .. } => watcher.effect(&step.instruction, lanes, self),
-            _ => self
-                .with_addresses(step, |addresses| watcher.access(&step.instruction, lanes, addresses, self, context)),
+            _ => self.with_addresses(step, context, |addresses| watcher.access(&step.instruction, lanes, addresses, self, context)),
         }
     }
 }
@@ -149,6 +166,10 @@ impl<'a> Gang<'a> for SimdGang<'a> {
     #[inline]
     fn start_block(&mut self, context: &BlockContext<'a>) {
         self.linear_block = context.linear_index;
+        if !std::mem::replace(&mut self.has_started, true) {
+            // They are computations, which cannot fail.
+            self.engine.prologue.iter().for_each(|step| _ = (step.handler)(self, step, context));
+        }
         for &(operand, slot) in &self.engine.block_inputs {
             let value = match operand {
                 Operand::Special(Special::Block(axis)) => context.index[usize::from(axis)].into(),
@@ -164,11 +185,10 @@ impl<'a> Gang<'a> for SimdGang<'a> {
 
     #[inline]
     fn activate(&mut self, lanes: Mask, flow: &Flow) {
-        let mut protected = SlotSet::default();
-        flow.for_each_parked(|block, at_end| {
-            protected.insert_all(self.engine.blocks[block.index()].live[usize::from(at_end)])
-        });
-        (self.registers.active, self.registers.warps, self.registers.protected) = (lanes, lanes.warps(), protected);
+        let mut protected = 0;
+        flow.for_each_parked(|block, at_end| protected |= self.engine.blocks[block.index()].live[usize::from(at_end)]);
+        self.registers.activate(lanes, protected);
+        self.is_dense = memory::is_dense(lanes);
     }
 
     #[inline(always)]
@@ -178,7 +198,7 @@ impl<'a> Gang<'a> for SimdGang<'a> {
         context: &BlockContext<'a>,
         watcher: &mut W,
     ) -> Result<(), Failure> {
-        for step in &self.engine.steps[self.engine.blocks[block.index()].steps.clone()] {
+        for step in &self.engine.blocks[block.index()].steps {
             if W::WATCHES {
                 self.report(step, context, watcher);
             }
@@ -197,9 +217,7 @@ impl<'a> Gang<'a> for SimdGang<'a> {
         match operand {
             Operand::Constant(_, bits) => Some(bits),
             _ if self.engine.program.class_of(operand) == Class::Pred => None,
-            _ => {
-                self.registers.affine(self.engine.layout.slot(operand)).filter(Affine::is_uniform).map(|form| form.base)
-            }
+            _ => self.registers.uniform(self.engine.layout.slot(operand)),
         }
     }
 
@@ -227,7 +245,7 @@ impl<'a> Gang<'a> for SimdGang<'a> {
         row.set(if lanes == u32::MAX { value } else { value.where_set(lanes, row.get()) });
     }
 
-    fn try_collective(&mut self, collective: &Collective) -> bool {
-        self.tuned_collective(collective).is_some()
+    fn try_collective(&mut self, block: BlockId) -> bool {
+        self.engine.blocks[block.index()].collective.as_ref().and_then(|tuned| tuned.run(&self.registers)).is_some()
     }
 }

@@ -1,156 +1,156 @@
 //! A gang's register file.
 //!
-//! A slot holds one scalar, an [`Affine`] form, or a value for each lane. Lanes are only filled in when a vector
-//! operation needs them. A write is masked only if some parked lane still needs what the slot holds.
+//! A slot holds an [`Affine`] form or a row of lanes for each warp. Rows are only filled in when a vector operation
+//! needs them, and a value that is the same in every warp fills the last row alone. A write is masked only if some
+//! parked lane still needs what the slot holds.
+//!
+//! # Invariant
+//!
+//! Slots are not checked when they are used, which would take a third of a dispatch. A [`Slot`] comes from the
+//! [`SlotTable`] that the file was made from, and is used as the class that it was added with; one added as uniform is
+//! never given anything else. Decoding takes all three from a verified program, and debug builds check them.
 
 use std::cell::Cell;
 use std::marker::PhantomData;
-
-use bytemuck::Zeroable;
 
 use super::affine::Affine;
 use super::geometry::Geometry;
 use super::vectors::{Warp, Warp32, Warp64};
 use crate::ops::{Class, WARP_SIZE};
-use crate::simt::{GANG_WARPS, Mask, bits};
+use crate::simt::{GANG_THREADS, GANG_WARPS, Mask, bits};
 
-/// For a predicate, its index. Otherwise twice the index within its class, plus one for a `B64`.
+const LAST_WARP: usize = GANG_WARPS - 1;
+
+/// The position in bytes of a slot's [`Head`], or for a predicate of its mask.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Slot(u32);
 
-impl Slot {
-    pub(super) fn new(class: Class, index: u32) -> Slot {
-        Slot(if class == Class::Pred { index } else { 2 * index + u32::from(class == Class::B64) })
-    }
+/// The slots that a program needs.
+#[derive(Debug, Default)]
+pub(super) struct SlotTable {
+    /// The class of each slot that is no predicate, and whether it can differ between lanes.
+    numbers: Vec<(Class, bool)>,
+    predicates: usize,
+}
 
-    #[inline(always)]
-    pub(super) fn is_64(self) -> bool {
-        self.0 & 1 == 1
-    }
-
-    #[inline(always)]
-    fn index(self) -> usize {
-        self.0 as usize / 2
+impl SlotTable {
+    pub(super) fn add(&mut self, class: Class, varies: bool) -> Slot {
+        Slot(if class == Class::Pred {
+            self.predicates += 1;
+            (self.predicates - 1) * size_of::<Mask>()
+        } else {
+            self.numbers.push((class, varies));
+            (self.numbers.len() - 1) * size_of::<Head>()
+        } as u32)
     }
 }
 
-/// A set of `B32` and `B64` slots. Beyond the first 128 they share bits, which only costs needless masking.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct SlotSet([u64; 2]);
+/// A set of slots that are no predicates. Beyond the first 64 they share bits, which only costs needless masking.
+pub(super) type SlotSet = u64;
 
-impl SlotSet {
-    pub(super) fn insert(&mut self, Slot(number): Slot) {
-        self.0[number as usize / 64 % 2] |= 1 << (number % 64);
-    }
-
-    #[inline(always)]
-    pub(super) fn insert_all(&mut self, other: SlotSet) {
-        self.0 = [self.0[0] | other.0[0], self.0[1] | other.0[1]];
-    }
-
-    #[inline(always)]
-    fn contains(&self, Slot(number): Slot) -> bool {
-        self.0[number as usize / 64 % 2] >> (number % 64) & 1 == 1
+impl Slot {
+    pub(super) fn bit(self) -> SlotSet {
+        1 << (self.0 as usize / size_of::<Head>() % 64)
     }
 }
 
 /// Which of a slot's representations are up to date. They are bits, so that several slots are tested at once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct State(u8);
+#[derive(Clone, Copy, Debug)]
+#[repr(C, align(4))]
+struct State {
+    flags: u16,
+    /// Set in a row's offset. It leads every warp to the last row, or is zero.
+    redirect: u16,
+}
+
+const VARIES: u16 = 1;
+/// There is no affine form.
+const IRREGULAR: u16 = 2;
+/// The rows are out of date.
+const NO_ROWS: u16 = 4;
 
 impl State {
-    const VARIES: u8 = 1;
-    const IRREGULAR: u8 = 2;
-    const IN_VECTORS: u8 = 4;
-
-    const UNIFORM: State = State(0);
-    /// Uniform, and its one vector is filled in.
-    const SPLAT: State = State(Self::IN_VECTORS);
-    const AFFINE: State = State(Self::VARIES);
-    /// Affine, and its lanes are filled in.
-    const EXPANDED: State = State(Self::VARIES | Self::IN_VECTORS);
-    const LANES: State = State(Self::VARIES | Self::IRREGULAR | Self::IN_VECTORS);
+    const LANES: State = State { flags: VARIES | IRREGULAR, redirect: 0 };
 
     #[inline(always)]
+    fn in_last_row<W>(flags: u16) -> State {
+        State { flags, redirect: (LAST_WARP * size_of::<W>()) as u16 }
+    }
+}
+
+/// What the least regular of some slots is like.
+#[derive(Clone, Copy)]
+pub(super) struct Regularity(u16);
+
+impl Regularity {
+    #[inline(always)]
     pub(super) fn is_uniform(self) -> bool {
-        self.0 & Self::VARIES == 0
+        self.0 & VARIES == 0
     }
 
     #[inline(always)]
     pub(super) fn is_affine(self) -> bool {
-        self.0 & Self::IRREGULAR == 0
+        self.0 & IRREGULAR == 0
     }
 
+    /// A vector operation is the only way, and can start at once.
     #[inline(always)]
-    fn has_lanes(self) -> bool {
-        self.0 & Self::EXPANDED.0 == Self::EXPANDED.0
+    pub(super) fn is_ready(self) -> bool {
+        self.0 == VARIES | IRREGULAR
     }
 }
 
-#[repr(align(32))]
-struct Tag {
+#[repr(C)]
+struct Head {
     form: Cell<Affine>,
+    /// Where the first row is. A uniform input has the last row alone.
+    rows: *const u8,
     state: Cell<State>,
+    class: Class,
+    varies: bool,
+    bit: SlotSet,
 }
 
 pub(super) type Rows<W> = [Cell<W>; GANG_WARPS];
 
-pub(super) struct File<W> {
-    /// Only for the slots that can vary, which come first.
-    lanes: Box<[Rows<W>]>,
-    splats: Box<[Cell<W>]>,
-}
-
-impl<W: Warp> File<W> {
-    fn new(SlotCount { varying, all }: SlotCount) -> File<W> {
-        File { lanes: bytemuck::zeroed_slice_box(varying as usize), splats: bytemuck::zeroed_slice_box(all as usize) }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct SlotCount {
-    pub varying: u32,
-    pub all: u32,
-}
-
-/// Picks a warp type's part of the register file.
-pub(super) trait Stored: Warp + Zeroable {
-    fn file(registers: &RegisterFile) -> &File<Self>;
-}
-
-impl Stored for Warp32 {
-    #[inline(always)]
-    fn file(registers: &RegisterFile) -> &File<Self> {
-        &registers.narrow
-    }
-}
-
-impl Stored for Warp64 {
-    #[inline(always)]
-    fn file(registers: &RegisterFile) -> &File<Self> {
-        &registers.wide
-    }
-}
-
-/// An operand's vectors, which for a uniform one are the same for every warp.
+/// An operand's rows. As results are written from the first warp to the last, they may go to the same slot.
 #[derive(Clone, Copy)]
 pub(super) struct Source<'r, W> {
-    /// Points to [`GANG_WARPS`] cells where `warp_mask` is not zero, and else to one.
-    first: *const Cell<W>,
-    warp_mask: usize,
+    rows: *const u8,
+    redirect: usize,
     owner: PhantomData<&'r Cell<W>>,
 }
 
 impl<'r, W: Warp> Source<'r, W> {
+    /// # Safety
+    ///
+    /// The `T` at `offset` lies within one row of a slot that has them all.
     #[inline(always)]
-    fn cell(self, warp: usize) -> &'r Cell<W> {
-        // SAFETY: `warp_mask` is zero, or keeps the offset to one of the `GANG_WARPS` cells behind `first`.
-        unsafe { &*self.first.byte_add((warp * size_of::<W>()) & self.warp_mask) }
+    unsafe fn at<T>(self, offset: usize) -> &'r Cell<T> {
+        // SAFETY: the slot has all rows, or `redirect` moves the offset to the same place in the last one.
+        unsafe { &*self.rows.wrapping_add(offset | self.redirect).cast() }
+    }
+
+    #[inline(always)]
+    fn row(self, warp: usize) -> &'r Cell<W> {
+        // SAFETY: this is the offset of a row.
+        unsafe { self.at(warp % GANG_WARPS * size_of::<W>()) }
     }
 
     #[inline(always)]
     pub(super) fn warp(self, warp: usize) -> W {
-        self.cell(warp).get()
+        self.row(warp).get()
+    }
+
+    #[inline(always)]
+    pub(super) fn words(self, warp: usize) -> &'r [Cell<W::Word>; WARP_SIZE] {
+        words_of(self.row(warp))
+    }
+
+    #[inline(always)]
+    pub(super) fn thread(self, thread: usize) -> W::Word {
+        // SAFETY: this is the offset of a word.
+        unsafe { self.at(thread % GANG_THREADS * size_of::<W::Word>()) }.get()
     }
 
     /// # Safety
@@ -159,12 +159,7 @@ impl<'r, W: Warp> Source<'r, W> {
     #[inline(always)]
     pub(super) unsafe fn borrow(self, warp: usize) -> &'r [W] {
         // SAFETY: the cell's content does not change meanwhile, as the caller promises.
-        std::slice::from_ref(unsafe { &*self.cell(warp).as_ptr() })
-    }
-
-    #[inline(always)]
-    pub(super) fn words(self, warp: usize) -> &'r [Cell<W::Word>; WARP_SIZE] {
-        words_of(self.cell(warp))
+        std::slice::from_ref(unsafe { &*self.row(warp).as_ptr() })
     }
 }
 
@@ -176,128 +171,216 @@ pub(super) fn words_of<W: Warp>(row: &Cell<W>) -> &[Cell<W::Word>; WARP_SIZE] {
 }
 
 pub(super) struct RegisterFile {
-    pub active: Mask,
-    /// One bit for each warp with an active lane.
-    pub warps: u32,
+    active: Mask,
+    warps: u8,
     /// Slots that parked lanes still need.
-    pub protected: SlotSet,
-    tags: Box<[Tag]>,
-    narrow: File<Warp32>,
-    wide: File<Warp64>,
+    protected: SlotSet,
+    heads: Box<[Head]>,
+    /// The rows that the heads point to.
+    _rows: Vec<Cell<Warp32>>,
     predicates: Box<[Cell<Mask>]>,
     pub geometry: Geometry,
 }
 
 impl RegisterFile {
-    /// `counts` is indexed by [`Class`].
-    pub(super) fn new([predicates, narrow, wide]: [SlotCount; 3], geometry: Geometry) -> RegisterFile {
-        let tag = |_| Tag { form: Cell::default(), state: Cell::new(State::UNIFORM) };
+    pub(super) fn new(table: &SlotTable, geometry: Geometry) -> RegisterFile {
+        // In units of a `B32`'s row: the size of one row, and how many a slot has.
+        let shape = |&(class, varies): &(Class, bool)| {
+            (if class == Class::B64 { 2 } else { 1 }, if varies { GANG_WARPS } else { 1 })
+        };
+        let storage: Vec<Cell<Warp32>> =
+            bytemuck::zeroed_vec(table.numbers.iter().map(shape).map(|(size, rows)| size * rows).sum());
+        let mut end = storage.as_ptr();
+        let head = |(number, slot): (usize, &(Class, bool))| {
+            let (size, rows) = shape(slot);
+            end = end.wrapping_add(size * rows);
+            Head {
+                form: Cell::default(),
+                rows: end.wrapping_sub(size * GANG_WARPS).cast(),
+                state: Cell::new(State { flags: NO_ROWS, redirect: 0 }),
+                class: slot.0,
+                varies: slot.1,
+                bit: Slot((number * size_of::<Head>()) as u32).bit(),
+            }
+        };
+        let active = Mask::first(geometry.threads);
         RegisterFile {
-            active: Mask::first(geometry.threads),
-            warps: Mask::first(geometry.threads).warps(),
-            protected: SlotSet::default(),
-            tags: (0..2 * narrow.all.max(wide.all)).map(tag).collect(),
-            narrow: File::new(narrow),
-            wide: File::new(wide),
-            predicates: vec![Cell::default(); predicates.all as usize].into(),
+            active,
+            warps: active.warps() as u8,
+            protected: 0,
+            heads: table.numbers.iter().enumerate().map(head).collect(),
+            _rows: storage,
+            predicates: vec![Cell::default(); table.predicates].into(),
             geometry,
         }
     }
 
     #[inline(always)]
-    fn tag(&self, slot: Slot) -> &Tag {
-        &self.tags[slot.0 as usize]
+    pub(super) fn activate(&mut self, lanes: Mask, protected: SlotSet) {
+        (self.active, self.warps, self.protected) = (lanes, lanes.warps() as u8, protected);
     }
 
-    /// The state of the least regular of these slots.
     #[inline(always)]
-    pub(super) fn state(&self, slots: &[Slot]) -> State {
-        State(slots.iter().fold(0, |state, &slot| state | self.tag(slot).state.get().0))
+    pub(super) fn active(&self) -> &Mask {
+        &self.active
+    }
+
+    /// The warps that have an active lane.
+    #[inline(always)]
+    pub(super) fn warps(&self) -> impl Iterator<Item = usize> + use<> {
+        bits(self.warps.into()).inspect(|&warp| {
+            // SAFETY: it is the position of a bit in a byte. Knowing that saves masking it in each loop.
+            unsafe { std::hint::assert_unchecked(warp < GANG_WARPS) }
+        })
+    }
+
+    #[inline(always)]
+    fn head(&self, slot: Slot) -> &Head {
+        debug_assert!((slot.0 as usize) < size_of_val(&*self.heads));
+        // SAFETY: by the module's invariant, the slot is the position of a head.
+        unsafe { &*self.heads.as_ptr().byte_add(slot.0 as usize) }
+    }
+
+    #[inline(always)]
+    fn rows<W: Warp>(&self, slot: Slot) -> &Rows<W> {
+        let head = self.head(slot);
+        debug_assert!(head.class == W::CLASS && head.varies);
+        // SAFETY: by the module's invariant, the slot has all rows of this type.
+        unsafe { &*head.rows.cast() }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_64(&self, slot: Slot) -> bool {
+        self.head(slot).class == Class::B64
+    }
+
+    #[inline(always)]
+    pub(super) fn regularity(&self, slots: &[Slot]) -> Regularity {
+        Regularity(slots.iter().fold(0, |flags, &slot| flags | self.head(slot).state.get().flags))
     }
 
     /// Only means something while the slot is affine.
     #[inline(always)]
     pub(super) fn form(&self, slot: Slot) -> Affine {
-        self.tag(slot).form.get()
+        self.head(slot).form.get()
     }
 
     #[inline(always)]
     pub(super) fn affine(&self, slot: Slot) -> Option<Affine> {
-        self.state(&[slot]).is_affine().then(|| self.form(slot))
+        self.regularity(&[slot]).is_affine().then(|| self.form(slot))
+    }
+
+    #[inline(always)]
+    pub(super) fn uniform(&self, slot: Slot) -> Option<u64> {
+        self.regularity(&[slot]).is_uniform().then(|| self.form(slot).base)
     }
 
     #[inline(always)]
     pub(super) fn is_protected(&self, slot: Slot) -> bool {
-        self.protected.contains(slot)
+        self.protected & self.head(slot).bit != 0
     }
 
+    /// Brings the slot's rows up to date.
     #[inline(always)]
-    pub(super) fn source<W: Stored>(&self, slot: Slot) -> Source<'_, W> {
-        let tag = self.tag(slot);
-        let state = tag.state.get();
-        if state.is_uniform() {
-            let splat = &W::file(self).splats[slot.index()];
-            if state == State::UNIFORM {
-                splat.set(W::splat(tag.form.get().base));
-                tag.state.set(State::SPLAT);
-            }
-            return Source { first: splat, warp_mask: 0, owner: PhantomData };
+    pub(super) fn fill(&self, slot: Slot) {
+        if self.head(slot).state.get().flags & NO_ROWS != 0 {
+            if self.is_64(slot) { self.fill_rows::<Warp64>(slot) } else { self.fill_rows::<Warp32>(slot) }
         }
-        if state == State::AFFINE {
-            self.expand::<W>(slot);
-            tag.state.set(State::EXPANDED);
-        }
-        let rows = &W::file(self).lanes[slot.index()];
-        Source { first: rows.as_ptr(), warp_mask: (GANG_WARPS - 1) * size_of::<W>(), owner: PhantomData }
     }
 
     #[inline(never)]
-    fn expand<W: Stored>(&self, slot: Slot) {
-        let (form, rows) = (self.form(slot), &W::file(self).lanes[slot.index()]);
-        let warps = rows.iter().enumerate().take(self.geometry.threads.div_ceil(WARP_SIZE));
+    fn fill_rows<W: Warp>(&self, slot: Slot) {
+        let (head, form) = (self.head(slot), self.form(slot));
         if form.is_uniform() {
-            warps.for_each(|(_, row)| row.set(W::splat(form.base)));
-        } else {
-            warps.for_each(|(warp, row)| row.set(form.of_warp(&self.geometry, warp)));
+            return self.set_uniform::<W>(slot, form.base);
         }
+        for (warp, row) in self.rows::<W>(slot).iter().enumerate().take(self.geometry.threads.div_ceil(WARP_SIZE)) {
+            row.set(form.of_warp(&self.geometry, warp));
+        }
+        head.state.set(State { flags: VARIES, redirect: 0 });
     }
 
-    /// The slot's lanes, for replacing all that anyone needs. Take sources from the slot before this.
+    /// Sets every lane, and fills in the row at once.
     #[inline(always)]
-    pub(super) fn overwrite<W: Stored>(&self, slot: Slot) -> &Rows<W> {
-        self.tag(slot).state.set(State::LANES);
-        &W::file(self).lanes[slot.index()]
+    pub(super) fn set_uniform<W: Warp>(&self, slot: Slot, value: u64) {
+        let head = self.head(slot);
+        head.form.set(Affine::uniform(value));
+        head.state.set(State::in_last_row::<W>(0));
+        self.filled_source::<W>(slot).row(LAST_WARP).set(W::splat(value));
     }
 
-    /// The slot's lanes, for changing some of them.
+    /// Like [`RegisterFile::source`], but gives stale lanes unless the slot has been filled.
     #[inline(always)]
-    pub(super) fn modify<W: Stored>(&self, slot: Slot) -> &Rows<W> {
-        if !self.tag(slot).state.get().has_lanes() {
-            self.expand::<W>(slot);
+    pub(super) fn filled_source<W: Warp>(&self, slot: Slot) -> Source<'_, W> {
+        let head = self.head(slot);
+        debug_assert!(head.class == W::CLASS && head.state.get().flags & NO_ROWS == 0);
+        Source { rows: head.rows, redirect: head.state.get().redirect.into(), owner: PhantomData }
+    }
+
+    #[inline(always)]
+    pub(super) fn source<W: Warp>(&self, slot: Slot) -> Source<'_, W> {
+        if self.head(slot).state.get().flags & NO_ROWS != 0 {
+            self.fill_rows::<W>(slot);
+        }
+        self.filled_source(slot)
+    }
+
+    /// The slot's rows, for replacing all that anyone needs. Take sources from the slot before this.
+    #[inline(always)]
+    pub(super) fn overwrite<W: Warp>(&self, slot: Slot) -> &Rows<W> {
+        self.head(slot).state.set(State::LANES);
+        self.rows(slot)
+    }
+
+    /// The one row of a value that is the same in every warp.
+    #[inline(always)]
+    pub(super) fn overwrite_repeated<W: Warp>(&self, slot: Slot) -> &Cell<W> {
+        self.head(slot).state.set(State::in_last_row::<W>(VARIES | IRREGULAR));
+        &self.rows(slot)[LAST_WARP]
+    }
+
+    /// The slot's rows, for changing some lanes.
+    #[inline(always)]
+    pub(super) fn modify<W: Warp>(&self, slot: Slot) -> &Rows<W> {
+        let state = self.head(slot).state.get();
+        if state.flags & NO_ROWS | state.redirect != 0 {
+            self.spread::<W>(slot);
         }
         self.overwrite(slot)
     }
 
-    /// The slot's lanes, for writing the active ones alone.
+    #[inline(never)]
+    fn spread<W: Warp>(&self, slot: Slot) {
+        let source = self.source::<W>(slot);
+        if source.redirect != 0 {
+            self.rows::<W>(slot).iter().for_each(|row| row.set(source.warp(LAST_WARP)));
+        }
+    }
+
+    /// The slot's rows, for writing the active lanes alone.
     #[inline(always)]
-    pub(super) fn destination<W: Stored>(&self, slot: Slot) -> &Rows<W> {
+    pub(super) fn destination<W: Warp>(&self, slot: Slot) -> &Rows<W> {
         if self.is_protected(slot) { self.modify(slot) } else { self.overwrite(slot) }
     }
 
     /// Sets the active lanes. Each warp's sources are read before its result is written.
     #[inline(always)]
-    pub(super) fn write<W: Stored>(&self, slot: Slot, value_of: impl Fn(usize) -> W) {
+    pub(super) fn write<W: Warp>(&self, slot: Slot, value_of: impl Fn(usize) -> W) {
         if self.is_protected(slot) {
-            let rows = self.modify::<W>(slot);
-            for warp in bits(self.warps) {
-                let row = &rows[warp % GANG_WARPS];
-                row.set(value_of(warp).where_set(self.active.warp(warp), row.get()));
-            }
-        } else {
-            let rows = self.overwrite::<W>(slot);
-            for warp in bits(self.warps) {
-                rows[warp % GANG_WARPS].set(value_of(warp));
-            }
+            return self.blend(slot, value_of);
+        }
+        let rows = self.overwrite::<W>(slot);
+        self.warps().for_each(
+            #[inline(always)]
+            |warp| rows[warp].set(value_of(warp)),
+        );
+    }
+
+    #[inline(always)]
+    fn blend<W: Warp>(&self, slot: Slot, value_of: impl Fn(usize) -> W) {
+        let rows = self.modify::<W>(slot);
+        for warp in self.warps() {
+            rows[warp].set(value_of(warp).where_set(self.active.warp(warp), rows[warp].get()));
         }
     }
 
@@ -306,37 +389,38 @@ impl RegisterFile {
     pub(super) fn write_affine(&self, slot: Slot, form: Affine) {
         match self.is_protected(slot) {
             false => self.set_affine(slot, form),
-            true if slot.is_64() => self.blend_affine::<Warp64>(slot, form),
+            true if self.is_64(slot) => self.blend_affine::<Warp64>(slot, form),
             true => self.blend_affine::<Warp32>(slot, form),
         }
     }
 
     #[inline(never)]
-    fn blend_affine<W: Stored>(&self, slot: Slot, form: Affine) {
+    fn blend_affine<W: Warp>(&self, slot: Slot, form: Affine) {
         if self.affine(slot) == Some(form) {
             // Nothing changes, so the slot keeps its cheap form.
         } else if form.is_uniform() {
-            self.write(slot, |_| W::splat(form.base));
+            self.blend(slot, |_| W::splat(form.base));
         } else {
-            self.write(slot, |warp| form.of_warp::<W>(&self.geometry, warp));
+            self.blend(slot, |warp| form.of_warp::<W>(&self.geometry, warp));
         }
     }
 
     /// Sets every lane.
     #[inline(always)]
     pub(super) fn set_affine(&self, slot: Slot, form: Affine) {
-        let tag = self.tag(slot);
-        tag.form.set(form);
-        tag.state.set(if form.is_uniform() { State::UNIFORM } else { State::AFFINE });
+        let head = self.head(slot);
+        debug_assert!(head.varies || form.is_uniform());
+        head.form.set(form);
+        head.state.set(State { flags: NO_ROWS | if form.is_uniform() { 0 } else { VARIES }, redirect: 0 });
     }
 
     /// Copies the active lanes.
     #[inline(never)]
-    pub(super) fn copy<W: Stored>(&self, to: Slot, from: Slot) {
+    pub(super) fn copy<W: Warp>(&self, to: Slot, from: Slot) {
         if let Some(form) = self.affine(from) {
             self.write_affine(to, form);
         } else if to != from {
-            let source = self.source::<W>(from);
+            let source = self.filled_source::<W>(from);
             self.write(to, |warp| source.warp(warp));
         }
     }
@@ -344,33 +428,43 @@ impl RegisterFile {
     /// One thread's value.
     #[inline]
     pub(super) fn lane(&self, slot: Slot, thread: usize) -> u64 {
-        let (warp, lane) = (thread / WARP_SIZE, thread % WARP_SIZE);
-        match (self.affine(slot), slot.is_64()) {
-            (Some(form), true) => form.at(&self.geometry, thread),
-            (Some(form), false) => form.at(&self.geometry, thread) & Class::B32.mask(),
-            (None, true) => words_of(&self.wide.lanes[slot.index()][warp])[lane].get(),
-            (None, false) => words_of(&self.narrow.lanes[slot.index()][warp])[lane].get().into(),
+        match self.affine(slot) {
+            Some(form) => form.at(&self.geometry, thread) & self.head(slot).class.mask(),
+            None if self.is_64(slot) => self.filled_source::<Warp64>(slot).thread(thread),
+            None => self.filled_source::<Warp32>(slot).thread(thread).into(),
         }
+    }
+
+    #[inline(always)]
+    fn predicate_cell(&self, slot: Slot) -> &Cell<Mask> {
+        &self.predicates[slot.0 as usize / size_of::<Mask>()]
     }
 
     #[inline(always)]
     pub(super) fn predicate(&self, slot: Slot) -> Mask {
-        self.predicates[slot.0 as usize].get()
+        self.predicate_cell(slot).get()
     }
 
     #[inline(always)]
     pub(super) fn set_predicate(&self, slot: Slot, lanes: Mask, value: Mask) {
-        let cell = &self.predicates[slot.0 as usize];
+        let cell = self.predicate_cell(slot);
         cell.set((cell.get() - lanes) | (value & lanes));
     }
 
-    /// Sets the active lanes of a predicate, warp by warp.
+    /// Sets the active lanes of a predicate.
     #[inline(always)]
-    pub(super) fn write_predicate(&self, slot: Slot, lanes_of: impl Fn(usize) -> u32) {
-        let mut value = Mask::NONE;
-        for warp in bits(self.warps) {
-            value |= Mask::in_warp(warp, lanes_of(warp));
-        }
+    pub(super) fn write_predicate(&self, slot: Slot, value: Mask) {
         self.set_predicate(slot, self.active, value);
+    }
+
+    /// Gathers a predicate from the active warps.
+    #[inline(always)]
+    pub(super) fn mask_of(&self, lanes_of: impl Fn(usize) -> u32) -> Mask {
+        let mut words = [0; GANG_WARPS];
+        self.warps().for_each(
+            #[inline(always)]
+            |warp| words[warp] = lanes_of(warp),
+        );
+        Mask::from_words(words)
     }
 }

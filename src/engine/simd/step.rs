@@ -2,7 +2,7 @@
 
 use super::SimdGang;
 use super::memory::AddressSlots;
-use super::registers::{RegisterFile, Rows, Slot, Stored};
+use super::registers::Slot;
 use crate::ir::Instruction;
 use crate::ops::{MAX_OPERANDS, Primitive};
 use crate::simt::{BlockContext, Failure};
@@ -13,12 +13,14 @@ pub(super) type Handler = for<'a> fn(&SimdGang<'a>, &Step, &BlockContext<'a>) ->
 /// The most elements in one access.
 pub(super) const MAX_ELEMENTS: usize = 8;
 
+/// What most dispatches read comes first, to share a cache line.
+#[repr(C)]
 pub(super) struct Step {
     pub handler: Handler,
+    pub primitive: Option<Primitive>,
     /// Without those of the address. Unused ones repeat the last.
     pub operands: [Slot; MAX_ELEMENTS],
     pub results: [Slot; MAX_ELEMENTS],
-    pub primitive: Option<Primitive>,
     pub address: AddressSlots,
     pub instruction: Box<Instruction>,
 }
@@ -29,12 +31,5 @@ impl Step {
     #[inline(always)]
     pub(super) fn result(&self) -> Slot {
         self.results[0]
-    }
-
-    /// A result's lanes, for an access that writes them one by one. A result may have the slot of an address operand,
-    /// which the lanes that come later must still find there.
-    #[inline(always)]
-    pub(super) fn destination<'r, W: Stored>(&self, registers: &'r RegisterFile, result: Slot) -> &'r Rows<W> {
-        if self.address.reads(result) { registers.modify(result) } else { registers.destination(result) }
     }
 }

@@ -1,74 +1,96 @@
-//! Turns a step's addresses into checked offsets within one view of memory.
+//! Turns addresses that have no affine form into checked offsets within one view of memory.
+
+use std::cell::{Cell, Ref, RefCell};
 
 use wide::u32x16;
 
 use super::super::SimdGang;
 use super::super::affine::Affine;
-use super::super::decode::Layout;
-use super::super::geometry::Geometry;
+use super::super::layout::Layout;
 use super::super::registers::{Slot, Source};
 use super::super::step::Step;
-use super::super::vectors::{Warp, Warp32, Warp64, assemble, lanes_where};
+use super::super::vectors::{Warp, Warp32, Warp64, assemble};
 use crate::ir::{Access, Space};
 use crate::memory::{Region, View};
 use crate::ops::{Class, Type, WARP_SIZE};
-use crate::simt::{Addresses, BlockContext, GANG_WARPS, bits};
+use crate::simt::{Addresses, BlockContext, Failure, GANG_WARPS, Mask};
 
-/// With fewer active lanes than this, a warp's addresses are worked out one by one.
-const DENSE_LANES: u32 = 12;
+/// With fewer active lanes than this in the average warp, addresses are worked out one by one.
+const DENSE_LANES: usize = 20;
 
 #[derive(Clone, Copy, Debug)]
 pub(in super::super) struct AddressSlots {
-    base: Slot,
-    index: Slot,
-    offset: i64,
+    pub(super) base: Slot,
+    pub(super) index: Slot,
+    /// Includes what `sign_flip` adds.
+    offset: u64,
     /// Zero without an index.
-    scale: u32,
-    signed: bool,
-    space: Space,
+    pub(super) scale: u32,
+    /// Flipping the sign bit makes a signed index unsigned, and 2^31 too large.
+    sign_flip: u32,
+    /// The position of this access's plan.
+    pub(super) number: u32,
+    pub(super) signed: bool,
+    pub(super) space: Space,
     pub(super) elements: u8,
     /// Of all elements.
     pub(super) bytes: u8,
-    /// The position of this access's entry in the gang's `regions`.
-    number: u32,
 }
 
 impl AddressSlots {
     pub(in super::super) fn new(access: &Access, layout: &Layout, number: u32) -> AddressSlots {
         let address = &access.address;
+        let (scale, signed) = address.index.map_or((0, false), |index| (index.scale, index.signed));
+        let sign_flip = u32::from(signed) << 31;
         AddressSlots {
             base: layout.slot(address.base),
             index: layout.slot(address.index.map_or(Layout::ZERO, |index| index.value)),
-            offset: address.offset,
-            scale: address.index.map_or(0, |index| index.scale),
-            signed: address.index.is_some_and(|index| index.signed),
+            offset: (address.offset as u64).wrapping_sub(u64::from(sign_flip) * u64::from(scale)),
+            scale,
+            sign_flip,
+            number,
+            signed,
             space: access.space,
             elements: access.elements,
             bytes: access.bytes() as u8,
-            number,
         }
     }
 
+    /// What is added to the base.
     #[inline(always)]
-    pub(in super::super) fn reads(&self, slot: Slot) -> bool {
-        slot == self.base || slot == self.index
+    pub(super) fn displacement(&self, index: u32) -> u64 {
+        (u64::from(index ^ self.sign_flip) * u64::from(self.scale)).wrapping_add(self.offset)
     }
 }
 
 impl Default for AddressSlots {
     fn default() -> AddressSlots {
-        let (base, index) = Default::default();
-        AddressSlots {
-            base,
-            index,
-            offset: 0,
-            scale: 0,
-            signed: false,
-            space: Space::Global,
-            elements: 0,
-            bytes: 0,
-            number: 0,
+        let (base, index, offset, scale, sign_flip, number, signed, elements, bytes) = Default::default();
+        AddressSlots { base, index, offset, scale, sign_flip, number, signed, space: Space::Global, elements, bytes }
+    }
+}
+
+/// The active threads as a list, made when it is first needed. A loop over it has one branch to predict.
+#[derive(Default)]
+pub(in super::super) struct ThreadList {
+    lanes: Cell<Mask>,
+    threads: RefCell<Vec<u8>>,
+}
+
+impl ThreadList {
+    #[inline(always)]
+    fn of(&self, lanes: Mask) -> Ref<'_, Vec<u8>> {
+        if self.lanes.replace(lanes) != lanes {
+            self.make(lanes);
         }
+        self.threads.borrow()
+    }
+
+    #[inline(never)]
+    fn make(&self, lanes: Mask) {
+        let mut threads = self.threads.borrow_mut();
+        threads.clear();
+        lanes.threads().for_each(|thread| threads.push(thread as u8));
     }
 }
 
@@ -76,99 +98,77 @@ impl Default for AddressSlots {
 #[derive(Clone, Copy)]
 pub(super) struct Target<'c> {
     /// The addresses that are allowed.
-    start: u64,
+    pub start: u64,
     len: u64,
     /// For local memory, the gang's threads follow each other in the view at this distance.
-    thread_stride: u32,
+    pub thread_stride: u32,
     pub view: View<'c>,
     /// No other host thread can reach it.
     pub is_private: bool,
 }
 
-/// All the bytes that an affine access reaches, in any lane of the gang.
-pub(super) struct Span<'c> {
-    pub view: View<'c>,
-    /// The offset of each lane in the view, which is under 2 GiB.
-    pub offsets: Affine,
-    pub is_private: bool,
+/// An access's operands, and the memory that its first active lane reaches.
+pub(super) struct Scattered<'c> {
+    base: Base<'c>,
+    index: Source<'c, Warp32>,
+    slots: &'c AddressSlots,
+    pub target: Target<'c>,
 }
 
-impl Span<'_> {
-    /// The offset of the first lane of each row.
-    #[inline(always)]
-    pub(super) fn row_offsets<const ROWS: usize>(&self, geometry: &Geometry) -> [u32; ROWS] {
-        let Affine { base, strides } = self.offsets;
-        let mut offsets = [base as u32; ROWS];
-        for (stride, starts) in strides.into_iter().zip(&geometry.row_starts) {
-            for (offset, start) in offsets.iter_mut().zip(starts) {
-                *offset = offset.wrapping_add(start.wrapping_mul(stride as u32));
-            }
-        }
-        offsets
-    }
-}
-
-/// An access's operands, for working out addresses lane by lane or warp by warp.
-pub(super) struct AddressSources<'r> {
-    base: Base<'r>,
-    index: Source<'r, Warp32>,
-    slots: AddressSlots,
-}
-
+#[derive(Clone, Copy)]
 enum Base<'r> {
     Narrow(Source<'r, Warp32>),
     Wide(Source<'r, Warp64>),
+    /// A `B64` that is the same in all lanes.
+    Pointer(u64),
 }
 
-impl AddressSources<'_> {
+impl Base<'_> {
     #[inline(always)]
-    fn displacement(&self, index: u32) -> u64 {
-        let extended = if self.slots.signed { index as i32 as u64 } else { index.into() };
-        extended.wrapping_mul(self.slots.scale.into()).wrapping_add_signed(self.slots.offset)
+    fn address(self, thread: usize, displacement: u64) -> u64 {
+        match self {
+            Base::Narrow(base) => base.thread(thread).wrapping_add(displacement as u32).into(),
+            Base::Wide(base) => base.thread(thread).wrapping_add(displacement),
+            Base::Pointer(base) => base.wrapping_add(displacement),
+        }
     }
+}
 
+impl Scattered<'_> {
     #[inline(always)]
-    pub(super) fn of_lane(&self, warp: usize, lane: usize) -> u64 {
-        let displacement = self.displacement(self.index.words(warp)[lane % WARP_SIZE].get());
-        match self.base {
-            Base::Narrow(base) => base.words(warp)[lane % WARP_SIZE].get().wrapping_add(displacement as u32).into(),
-            Base::Wide(base) => base.words(warp)[lane % WARP_SIZE].get().wrapping_add(displacement),
+    fn narrow(&self, base: Source<Warp32>, warp: usize) -> Warp32 {
+        let (scale, offset) = (self.slots.scale, u32x16::splat(self.slots.displacement(0) as u32));
+        let (base, index) = (base.warp(warp), self.index.warp(warp));
+        match scale {
+            0 => assemble(|part| base.0[part] + offset),
+            _ => assemble(|part| base.0[part] + index.0[part] * u32x16::splat(scale) + offset),
         }
     }
 
     #[inline(always)]
-    fn narrow(&self, base: Source<Warp32>, warp: usize) -> Warp32 {
-        let (scale, offset) = (u32x16::splat(self.slots.scale), u32x16::splat(self.slots.offset as u32));
-        assemble(|part| base.warp(warp).0[part] + self.index.warp(warp).0[part] * scale + offset)
-    }
-
-    #[inline(always)]
-    fn of_warp(&self, warp: usize) -> [u64; WARP_SIZE] {
-        let AddressSlots { offset, scale, signed, .. } = self.slots;
+    fn addresses(&self, warp: usize) -> Warp64 {
+        let (slots, index) = (*self.slots, self.index.words(warp));
         match self.base {
-            Base::Narrow(base) => self.narrow(base, warp).words().map(u64::from),
-            Base::Wide(base) if scale == 0 => base.warp(warp).words().map(|base| base.wrapping_add_signed(offset)),
+            Base::Narrow(base) => {
+                let addresses = self.narrow(base, warp).words();
+                Warp64::from_fn(|lane| addresses[lane].into())
+            }
+            Base::Pointer(base) => Warp64::from_fn(|lane| base.wrapping_add(slots.displacement(index[lane].get()))),
             Base::Wide(base) => {
-                // Flipping the sign bit makes a signed index unsigned, and 2^31 too large.
-                let flip = u32::from(signed) << 31;
-                let offset = (offset as u64).wrapping_sub(u64::from(flip) * u64::from(scale));
-                let (base, index) = (base.words(warp), self.index.words(warp));
-                let scaled = |lane: usize| u64::from(index[lane].get() ^ flip) * u64::from(scale);
-                Warp64::from_fn(|lane| base[lane].get().wrapping_add(scaled(lane)).wrapping_add(offset)).words()
+                let base = base.words(warp);
+                Warp64::from_fn(|lane| base[lane].get().wrapping_add(slots.displacement(index[lane].get())))
             }
         }
     }
 
-    /// The offsets in the target's view, if there are many `lanes` and all are in bounds. Other lanes get zero.
+    /// The offsets in the target's view, if all `lanes` are aligned and in bounds. Other lanes get a harmless one.
     #[inline(always)]
-    pub(super) fn dense_offsets(&self, target: &Target, warp: usize, lanes: u32) -> Option<Warp32> {
-        if lanes.count_ones() < DENSE_LANES {
-            return None;
-        }
+    fn offsets(&self, warp: usize, lanes: u32) -> Option<Warp32> {
+        let target = &self.target;
         let relative = match self.base {
             Base::Narrow(base) if target.start == 0 => self.narrow(base, warp),
             _ => {
-                let addresses = self.of_warp(warp);
+                let addresses = self.addresses(warp).words();
                 Warp32::from_fn(|lane| {
                     let offset = addresses[lane].wrapping_sub(target.start);
                     if offset >> 32 == 0 { offset } else { u64::MAX }
@@ -178,67 +178,93 @@ impl AddressSources<'_> {
         let relative = if lanes == u32::MAX { relative } else { relative.where_set(lanes, Warp32::splat(0)) };
         let bytes = u32::from(self.slots.bytes);
         let last = u32x16::splat(target.len.checked_sub(bytes.into())?.min(u64::from(u32::MAX) - 1) as u32);
-        let ([low, high], misaligning) = (relative.0, u32x16::splat(bytes - 1));
-        if !((low.max(high).max(last) ^ last) | ((low | high) & misaligning)).simd_eq(u32x16::ZERO).all()
-            || target.start % 32 != 0
-        {
+        let [low, high] = relative.0;
+        let misaligned = (low | high | u32x16::splat(target.start as u32)) & u32x16::splat(bytes - 1);
+        if (low.max(high).max(last) ^ last) | misaligned != u32x16::ZERO {
             return None;
         }
         if target.thread_stride == 0 {
             return Some(relative);
         }
-        let relative = relative.words();
-        Some(Warp32::from_fn(|lane| {
-            u64::from(relative[lane] + (warp * WARP_SIZE + lane) as u32 * target.thread_stride)
-        }))
-    }
-
-    /// One lane's offset in the target's view, if it is aligned and in bounds.
-    #[inline(always)]
-    pub(super) fn lane_offset(&self, target: &Target, warp: usize, lane: usize) -> Option<u64> {
-        let (address, bytes) = (self.of_lane(warp, lane), u64::from(self.slots.bytes));
-        let offset = address.wrapping_sub(target.start);
-        let own = (warp * WARP_SIZE + lane) as u64 * u64::from(target.thread_stride);
-        (offset <= target.len.checked_sub(bytes)? && address & (bytes - 1) == 0).then(|| offset + own)
+        let (relative, first) = (relative.words(), (warp * WARP_SIZE) as u32);
+        Some(Warp32::from_fn(|lane| (relative[lane] + (first + lane as u32) * target.thread_stride).into()))
     }
 }
 
-/// Whether a part of a warp has addresses that go up in steps of `stride`.
+/// Whether a half warp's offsets go up in steps of `stride`.
 #[inline(always)]
-pub(super) fn regular_halves(offsets: Warp32, stride: u32) -> u32 {
-    let steps = u32x16::from_array(std::array::from_fn(|lane| lane as u32 * stride));
-    lanes_where(|part| offsets.0[part].simd_eq(u32x16::splat(offsets.words()[part * 16]) + steps))
+pub(super) fn is_regular(offsets: u32x16, stride: u32) -> bool {
+    const LANES: u32x16 = u32x16::from_array([0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]);
+    offsets == u32x16::splat(offsets.as_array()[0]) + LANES * u32x16::splat(stride)
 }
 
 impl<'a> SimdGang<'a> {
     #[inline(always)]
-    fn affine_address(&self, slots: &AddressSlots) -> Option<Affine> {
-        let (registers, geometry) = (&self.registers, &self.registers.geometry);
-        let class = if slots.base.is_64() { Class::B64 } else { Class::B32 };
-        let mut address = registers.affine(slots.base)?;
-        if slots.scale != 0 {
-            let mut index = registers.affine(slots.index)?;
-            if class == Class::B64 {
-                index = if slots.signed {
-                    index.extended(Type::S32, geometry)
-                } else {
-                    index.extended(Type::U32, geometry)
-                }?;
-            }
-            address = address.plus(&index.times(slots.scale.into(), class)?, class)?;
-        }
-        Some(Affine { base: address.base.wrapping_add_signed(slots.offset) & class.mask(), ..address })
+    pub(super) fn scattered<'c>(
+        &'c self,
+        step: &'c Step,
+        writes: bool,
+        context: &'c BlockContext<'a>,
+    ) -> Scattered<'c> {
+        let (registers, slots) = (&self.registers, &step.address);
+        let base = match registers.uniform(slots.base) {
+            _ if !registers.is_64(slots.base) => Base::Narrow(registers.source(slots.base)),
+            Some(pointer) => Base::Pointer(pointer),
+            None => Base::Wide(registers.source(slots.base)),
+        };
+        let (index, first) = (registers.source(slots.index), registers.active().first_thread());
+        let target = self.target(slots, base.address(first, slots.displacement(index.thread(first))), writes, context);
+        Scattered { base, index, slots, target }
     }
 
+    /// Visits the active lanes in rising order with their offsets in the target's view: whole warps where they are
+    /// dense, and else single threads. A thread that reaches other memory runs by the shared definition.
     #[inline(always)]
-    pub(super) fn address_sources(&self, step: &Step) -> AddressSources<'_> {
-        let (registers, slots) = (&self.registers, step.address);
-        let base = if slots.base.is_64() {
-            Base::Wide(registers.source(slots.base))
-        } else {
-            Base::Narrow(registers.source(slots.base))
+    pub(super) fn visit(
+        &self,
+        (step, context): (&Step, &BlockContext),
+        access: &Scattered,
+        on_warp: impl Fn(usize, Warp32),
+        on_thread: impl Fn(usize, u64),
+    ) -> Result<(), Failure> {
+        let (active, target, bytes) = (self.registers.active(), access.target, u64::from(step.address.bytes));
+        let Some(last) = target.len.checked_sub(bytes) else {
+            return super::super::fallback::thread_by_thread(self, step, context);
         };
-        AddressSources { base, index: registers.source(slots.index), slots }
+        let one = |thread: usize, address: u64, thread_stride: u32| {
+            let offset = address.wrapping_sub(target.start);
+            if offset > last || address & (bytes - 1) != 0 {
+                return self.run_thread(step, thread, context);
+            }
+            on_thread(thread, offset + thread as u64 * u64::from(thread_stride));
+            Ok(())
+        };
+        let (slots, index) = (*access.slots, access.index);
+        let any = |thread: usize| {
+            one(thread, access.base.address(thread, slots.displacement(index.thread(thread))), target.thread_stride)
+        };
+        if self.is_dense {
+            for warp in self.registers.warps() {
+                match access.offsets(warp, active.warp(warp)) {
+                    Some(offsets) => on_warp(warp, offsets),
+                    None => Mask::in_warp(warp, active.warp(warp)).threads().try_for_each(any)?,
+                }
+            }
+            return Ok(());
+        }
+        let threads = self.thread_list.of(*active);
+        let mut threads = threads.iter().map(|&thread| usize::from(thread));
+        match access.base {
+            Base::Wide(base) if slots.scale | target.thread_stride == 0 => threads.try_for_each(
+                #[inline(always)]
+                |thread| one(thread, base.thread(thread).wrapping_add(slots.offset), 0),
+            ),
+            Base::Pointer(base) if target.thread_stride == 0 => threads.try_for_each(
+                #[inline(always)]
+                |thread| one(thread, base.wrapping_add(slots.displacement(index.thread(thread))), 0),
+            ),
+            _ => threads.try_for_each(any),
+        }
     }
 
     /// Where `address` leads. An address that leads nowhere gets an empty target.
@@ -250,6 +276,10 @@ impl<'a> SimdGang<'a> {
         writes: bool,
         context: &'c BlockContext<'a>,
     ) -> Target<'c> {
+        let Region { start, view } = self.plan(slots).region.get();
+        if address.wrapping_sub(start) < view.len() {
+            return Target { start, len: view.len(), thread_stride: 0, view, is_private: false };
+        }
         let (space, within) = slots.space.resolve(address);
         let start = address - within;
         match space {
@@ -262,57 +292,49 @@ impl<'a> SimdGang<'a> {
                 Target { start, len: self.grid.program.local_bytes.into(), thread_stride, view, is_private: true }
             }
             _ => {
-                let cached = &self.regions[slots.number as usize];
-                if cached.get().slice(address, 1).is_none() {
-                    let found = context.launch_region(space, within, writes);
-                    cached.set(found.map_or(Region::EMPTY, |region| Region { start: start + region.start, ..region }));
-                }
-                let Region { start, view } = cached.get();
+                let found = context.launch_region(space, within, writes);
+                let Region { start, view } =
+                    found.map_or(Region::EMPTY, |region| Region { start: start + region.start, ..region });
+                self.plan(slots).region.set(Region { start, view });
                 Target { start, len: view.len(), thread_stride: 0, view, is_private: false }
             }
         }
     }
 
-    /// The bytes of an affine access, if it is aligned and in bounds even for the lanes that are not active.
+    /// The addresses as one form, if no lane wraps.
     #[inline(always)]
-    pub(super) fn span<'c>(&self, step: &Step, writes: bool, context: &'c BlockContext<'a>) -> Option<Span<'c>> {
-        let (slots, geometry) = (&step.address, &self.registers.geometry);
-        let address = self.affine_address(slots)?;
-        let Affine { base, strides: [x, y, z] } = address;
-        if (base as u32 | (x | y | z) as u32) & (u32::from(slots.bytes) - 1) != 0 {
-            return None;
+    fn affine_address(&self, slots: &AddressSlots) -> Option<Affine> {
+        let (registers, geometry) = (&self.registers, &self.registers.geometry);
+        let (base, index) = (registers.affine(slots.base)?, registers.affine(slots.index)?);
+        let (base, index_base) =
+            (Affine { base: base.base.wrapping_add(slots.displacement(index.base as u32)), ..base }, index.base);
+        let varying = |class: Class| base.plus(&Affine { base: 0, ..index }.times(slots.scale.into(), class)?, class);
+        if !registers.is_64(slots.base) {
+            return varying(Class::B32)?.extended(Type::U32, geometry);
         }
-        let reach = address.reach(geometry);
-        let (lowest, len) =
-            (base.wrapping_add_signed(reach.low), (reach.high - reach.low) as u64 + u64::from(slots.bytes));
-        let target = self.target(slots, lowest, writes, context);
-        let first = lowest.wrapping_sub(target.start);
-        if len >> 31 != 0 || first > target.len.checked_sub(len)? {
-            return None;
-        }
-        let offsets = Affine { base: -reach.low as u64, ..address };
-        if target.thread_stride == 0 {
-            return Some(Span { view: target.view.slice(first, len)?, offsets, is_private: target.is_private });
-        }
-        let own = geometry.position.times(target.thread_stride.into(), Class::B32)?;
-        let offsets = offsets.plus(&own, Class::B32)?.plus(&Affine::uniform(first), Class::B32)?;
-        Some(Span { view: target.view, offsets, is_private: true })
+        Affine { base: index_base ^ u64::from(slots.sign_flip), ..index }.extended(Type::U32, geometry)?;
+        varying(Class::B64)
     }
 
-    pub(in super::super) fn with_addresses(&self, step: &Step, report: impl FnOnce(&Addresses)) {
-        let geometry = &self.registers.geometry;
-        let exact = |address: Affine| {
-            if step.address.base.is_64() { Some(address) } else { address.extended(Type::U32, geometry) }
-        };
-        if let Some(Affine { base, strides }) = self.affine_address(&step.address).and_then(exact) {
-            return report(&Addresses::Affine {
-                base,
-                strides: strides.map(|stride| stride as u64),
-                coordinates: &geometry.coordinates,
-            });
+    pub(in super::super) fn with_addresses(
+        &self,
+        step: &Step,
+        context: &BlockContext<'a>,
+        report: impl FnOnce(&Addresses),
+    ) {
+        if let Some(Affine { base, strides }) = self.affine_address(&step.address) {
+            let ([x, y, z, _], coordinates) = (strides.to_array(), &self.registers.geometry.coordinates);
+            return report(&Addresses::Affine { base, strides: [x as u64, y as u64, z as u64], coordinates });
         }
-        let (sources, mut listed) = (self.address_sources(step), [[0; WARP_SIZE]; GANG_WARPS]);
-        bits(self.registers.warps).for_each(|warp| listed[warp] = sources.of_warp(warp));
+        let writes = !matches!(step.instruction.shape, crate::ir::Shape::Load { .. });
+        let (access, mut listed) = (self.scattered(step, writes, context), [[0; WARP_SIZE]; GANG_WARPS]);
+        self.registers.warps().for_each(|warp| listed[warp] = access.addresses(warp).words());
         report(&Addresses::Listed(&listed));
     }
+}
+
+/// Whether accesses by these lanes are best checked a warp at a time.
+#[inline(always)]
+pub(in super::super) fn is_dense(lanes: Mask) -> bool {
+    lanes.count() >= DENSE_LANES * lanes.warps().count_ones() as usize
 }

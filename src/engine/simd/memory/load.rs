@@ -2,169 +2,178 @@
 
 use std::cell::Cell;
 
-use bytemuck::Zeroable;
-
 use super::super::SimdGang;
 use super::super::affine::Affine;
-use super::super::registers::{Rows, Slot, words_of};
+use super::super::registers::{RegisterFile, Rows, Slot, words_of};
 use super::super::step::{MAX_ELEMENTS, Step};
 use super::super::vectors::{Warp, Warp32};
-use super::address::{Span, regular_halves};
-use super::{Element, Word};
+use super::address::is_regular;
+use super::plan::{Pattern, Span};
+use super::{Element, HALF, Word, by_row_length};
 use crate::memory::View;
 use crate::ops::WARP_SIZE;
-use crate::simt::{BlockContext, Failure, GANG_WARPS, bits};
+use crate::simt::{BlockContext, Failure};
 
 pub(super) fn load<'a, E: Element>(
     gang: &SimdGang<'a>,
     step: &Step,
     context: &BlockContext<'a>,
 ) -> Result<(), Failure> {
-    let Some(span) = gang.span(step, false, context) else { return load_by_warp::<E>(gang, step, context) };
-    let registers = &gang.registers;
-    for (element, &result) in (0..).zip(&step.results[..usize::from(step.address.elements).min(MAX_ELEMENTS)]) {
-        let offsets = Affine { base: span.offsets.base + u64::from(element * E::BYTES), ..span.offsets };
-        if offsets.is_uniform() {
-            registers.write_affine(result, Affine::uniform(read::<E>(span.view, offsets.base as u32).into()));
-        } else if registers.is_protected(result) {
+    let Some(span) = gang.span(step, false, context) else { return load_scattered::<E>(gang, step, context) };
+    let (registers, result) = (&gang.registers, step.result());
+    match span.pattern {
+        Pattern::Uniform => load_uniform::<E>(registers, step, span.view),
+        Pattern::Strided => load_strided::<E>(registers, step, span),
+        _ if registers.is_protected(result) => {
             let scratch = gang.engine.layout.scratch(E::Warp::CLASS);
-            load_affine::<E>(gang, &Span { offsets, ..span }, scratch);
+            by_row_length!(registers, load_rows::<E>(registers, scratch, span));
             registers.copy::<E::Warp>(result, scratch);
-        } else {
-            load_affine::<E>(gang, &Span { offsets, ..span }, result);
         }
+        _ => by_row_length!(registers, load_rows::<E>(registers, result, span)),
     }
     Ok(())
 }
 
-/// Only lanes that do not exist can be outside the view.
+/// Each result, and the offset of its element.
 #[inline(always)]
-fn read<E: Element>(view: View, offset: u32) -> Word<E> {
-    view.get::<E>(offset.into()).unwrap_or(E::zeroed()).into_word()
+fn elements<E: Element>(step: &Step) -> impl Iterator<Item = (u32, Slot)> {
+    (0..)
+        .step_by(E::BYTES as usize)
+        .zip(step.results[..usize::from(step.address.elements).min(MAX_ELEMENTS)].iter().copied())
 }
 
-#[inline(always)]
-fn read_row<E: Element, const N: usize>(view: View, offset: u32) -> [Word<E>; N] {
-    match view.get::<[E; N]>(offset.into()) {
-        Some(elements) => elements.map(E::into_word),
-        None => read_short_row::<E, N>(view, offset),
+#[inline(never)]
+fn load_uniform<E: Element>(registers: &RegisterFile, step: &Step, view: View) {
+    for (offset, result) in elements::<E>(step) {
+        let value = view.get::<E>(offset.into()).map_or(0, |element| element.into_word().into());
+        if registers.is_protected(result) {
+            registers.write_affine(result, Affine::uniform(value));
+        } else {
+            registers.set_uniform::<E::Warp>(result, value);
+        }
     }
 }
 
-#[cold]
-fn read_short_row<E: Element, const N: usize>(view: View, offset: u32) -> [Word<E>; N] {
-    std::array::from_fn(|lane| read::<E>(view, offset.wrapping_add(lane as u32 * E::BYTES)))
-}
-
+/// Reads `N` consecutive elements into the `part`th run of `N` lanes.
 #[inline(always)]
-fn set_part<W: Warp, const N: usize>(row: &Cell<W>, part: usize, words: [W::Word; N]) {
-    for (cell, word) in words_of(row)[part * N..][..N].iter().zip(words) {
-        cell.set(word);
+fn read_run<E: Element, const N: usize>(view: View, offset: u32, row: &Cell<E::Warp>, part: usize) {
+    if let Some(elements) = view.get::<[E; N]>(offset.into()) {
+        words_of(row)[part * N..][..N].iter().zip(&elements).for_each(|(word, element)| word.set(element.into_word()));
     }
 }
 
+/// Reads one element into the `part`th run of `N` lanes.
 #[inline(always)]
-fn load_affine<E: Element>(gang: &SimdGang, span: &Span, result: Slot) {
-    let (registers, stride) = (&gang.registers, span.offsets.strides[0]);
-    let rows = registers.overwrite::<E::Warp>(result);
-    match registers.geometry.row {
-        _ if stride != 0 && stride != E::BYTES as i32 => load_strided::<E>(gang, span, rows),
-        32 => load_rows::<E, 32, 8>(gang, span, rows),
-        16 => load_rows::<E, 16, 16>(gang, span, rows),
-        8 => load_rows::<E, 8, 32>(gang, span, rows),
-        _ => load_strided::<E>(gang, span, rows),
-    }
-}
-
-/// Each of the gang's `ROWS` rows of `N` lanes reads consecutive elements, or one element.
-#[inline(always)]
-fn load_rows<E: Element, const N: usize, const ROWS: usize>(gang: &SimdGang, span: &Span, rows: &Rows<E::Warp>) {
-    let (offsets, view) = (span.row_offsets::<ROWS>(&gang.registers.geometry), span.view);
-    macro_rules! each_row {
-        (|$offset:ident| $words:expr) => {
-            for warp in bits(gang.registers.warps).map(|warp| warp % GANG_WARPS) {
-                for part in 0..WARP_SIZE / N {
-                    let $offset = offsets[warp * (WARP_SIZE / N) + part];
-                    set_part::<E::Warp, N>(&rows[warp], part, $words);
-                }
-            }
-        };
-    }
-    if span.offsets.strides[0] == 0 {
-        each_row!(|offset| [read::<E>(view, offset); N]);
-    } else {
-        each_row!(|offset| read_row::<E, N>(view, offset));
+fn broadcast<E: Element, const N: usize>(view: View, offset: u32, row: &Cell<E::Warp>, part: usize) {
+    if let Some(element) = view.get::<E>(offset.into()) {
+        words_of(row)[part * N..][..N].iter().for_each(|word| word.set(element.into_word()));
     }
 }
 
 #[inline(never)]
-fn load_strided<E: Element>(gang: &SimdGang, span: &Span, rows: &Rows<E::Warp>) {
-    for warp in bits(gang.registers.warps) {
-        let offsets = span.offsets.of_warp::<Warp32>(&gang.registers.geometry, warp).words();
-        gather::<E>(span.view, &offsets, 0, words_of(&rows[warp]));
+fn load_rows<E: Element, const N: usize>(registers: &RegisterFile, result: Slot, span: Span) {
+    let (view, parts) = (span.view, WARP_SIZE / N);
+    if span.pattern == Pattern::RepeatedRows {
+        let row = registers.overwrite_repeated(result);
+        return (0..parts).for_each(|part| read_run::<E, N>(view, span.row_offsets[0].get(), row, part));
+    }
+    let rows: &Rows<E::Warp> = registers.overwrite(result);
+    macro_rules! each_run {
+        (|$offset:ident, $row:ident, $part:ident| $body:expr) => {
+            for warp in registers.warps() {
+                for $part in 0..parts {
+                    let ($offset, $row) = (span.row_offsets[warp * parts + $part].get(), &rows[warp]);
+                    $body;
+                }
+            }
+        };
+    }
+    match span.pattern {
+        Pattern::Broadcasts => each_run!(|offset, row, part| broadcast::<E, N>(view, offset, row, part)),
+        _ if span.advance == 0 => each_run!(|offset, row, part| read_run::<E, N>(view, offset, row, part)),
+        _ => each_run!(|offset, row, part| {
+            span.prefetch(offset, size_of::<[E; N]>());
+            read_run::<E, N>(view, offset, row, part)
+        }),
     }
 }
 
 #[inline(always)]
-fn gather<E: Element>(view: View, offsets: &[u32], shift: u32, words: &[Cell<Word<E>>]) {
-    for (word, offset) in words.iter().zip(offsets) {
-        if let Some(element) = view.get::<E>(u64::from(*offset) + u64::from(shift)) {
+fn gather<E: Element>(view: View, offsets: &[u32], words: &[Cell<Word<E>>]) {
+    for (word, &offset) in words.iter().zip(offsets) {
+        if let Some(element) = view.get::<E>(offset.into()) {
             word.set(element.into_word());
         }
     }
 }
 
+/// Loads one element of a warp, and leaves the lanes that are not active as they were if someone needs them.
+#[inline(always)]
+fn load_warp<E: Element>(registers: &RegisterFile, result: Slot, warp: usize, fill: impl Fn(&Cell<E::Warp>)) {
+    let (row, lanes) = (&registers.overwrite::<E::Warp>(result)[warp], registers.active().warp(warp));
+    let old = (lanes != u32::MAX && registers.is_protected(result)).then(|| row.get());
+    fill(row);
+    old.into_iter().for_each(|old| row.set(row.get().where_set(lanes, old)));
+}
+
 #[inline(never)]
-fn load_by_warp<'a, E: Element>(gang: &SimdGang<'a>, step: &Step, context: &BlockContext<'a>) -> Result<(), Failure> {
-    let (registers, sources) = (&gang.registers, gang.address_sources(step));
-    let results = &step.results[..usize::from(step.address.elements).min(MAX_ELEMENTS)];
-    let mut all_rows = [step.destination::<E::Warp>(registers, results[0]); MAX_ELEMENTS];
-    for (rows, &result) in all_rows.iter_mut().zip(results).skip(1) {
-        *rows = step.destination(registers, result);
-    }
-    let all_rows = &all_rows[..results.len()];
-    for warp in bits(registers.warps).map(|warp| warp % GANG_WARPS) {
-        let lanes = registers.active.warp(warp);
-        let first_address = sources.of_lane(warp, lanes.trailing_zeros() as usize);
-        let target = gang.target(&step.address, first_address, false, context);
-        if let Some(offsets) = sources.dense_offsets(&target, warp, lanes) {
-            for (element, rows) in (0..).zip(all_rows) {
-                let old = rows[warp].get();
-                load_dense::<E>(target.view, offsets, element * E::BYTES, &rows[warp]);
-                if lanes != u32::MAX {
-                    rows[warp].set(rows[warp].get().where_set(lanes, old));
-                }
-            }
-            continue;
-        }
-        for lane in bits(lanes) {
-            let Some(offset) = sources.lane_offset(&target, warp, lane) else {
-                gang.run_thread(step, warp * WARP_SIZE + lane, context)?;
-                continue;
-            };
-            for (element, rows) in (0..).zip(all_rows) {
-                if let Some(value) = target.view.get::<E>(offset + element * u64::from(E::BYTES)) {
-                    words_of(&rows[warp])[lane % WARP_SIZE].set(value.into_word());
-                }
-            }
+fn load_strided<E: Element>(registers: &RegisterFile, step: &Step, span: Span) {
+    elements::<E>(step).for_each(|(_, result)| _ = registers.destination::<E::Warp>(result));
+    for warp in registers.warps() {
+        let offsets = span.offsets().of_warp::<Warp32>(&registers.geometry, warp).words();
+        for (shift, result) in elements::<E>(step) {
+            let view = span.view.skip(shift.into());
+            load_warp::<E>(registers, result, warp, |row| gather::<E>(view, &offsets, words_of(row)));
         }
     }
-    Ok(())
+}
+
+#[inline(never)]
+fn load_scattered<'a, E: Element>(gang: &SimdGang<'a>, step: &Step, context: &BlockContext<'a>) -> Result<(), Failure> {
+    let (registers, access) = (&gang.registers, gang.scattered(step, false, context));
+    // A result may have the slot of an operand, which the threads that come later must still find there.
+    let destination = |result: Slot| match result == step.address.base || result == step.address.index {
+        true => registers.modify::<E::Warp>(result),
+        false => registers.destination(result),
+    };
+    let (view, rows) = (access.target.view, destination(step.result()));
+    let on_warp = |warp: usize, offsets: Warp32| {
+        for (shift, result) in elements::<E>(step) {
+            load_warp::<E>(registers, result, warp, |row| load_halves::<E>(view.skip(shift.into()), offsets, row));
+        }
+    };
+    let read = |rows: &Rows<E::Warp>, thread: usize, offset: u64| {
+        if let Some(element) = view.get::<E>(offset) {
+            words_of(&rows[thread / WARP_SIZE])[thread % WARP_SIZE].set(element.into_word());
+        }
+    };
+    let is_single = step.address.elements == 1;
+    if !is_single {
+        elements::<E>(step).for_each(|(_, result)| _ = destination(result));
+    }
+    gang.visit(
+        (step, context),
+        &access,
+        on_warp,
+        #[inline(always)]
+        |thread, offset| match is_single {
+            true => read(rows, thread, offset),
+            false => elements::<E>(step)
+                .for_each(|(shift, result)| read(registers.overwrite(result), thread, offset + u64::from(shift))),
+        },
+    )
 }
 
 #[inline(always)]
-fn load_dense<E: Element>(view: View, offsets: Warp32, shift: u32, row: &Cell<E::Warp>) {
-    const HALF: usize = WARP_SIZE / 2;
-    let (contiguous, same, offsets) = (regular_halves(offsets, E::BYTES), regular_halves(offsets, 0), offsets.words());
-    for half in 0..2 {
-        let (is_all, first) =
-            (|lanes: u32| (lanes >> (half * HALF)) as u16 == u16::MAX, offsets[half * HALF].wrapping_add(shift));
-        if is_all(contiguous) {
-            set_part(row, half, read_row::<E, HALF>(view, first));
-        } else if is_all(same) {
-            set_part(row, half, [read::<E>(view, first); HALF]);
+fn load_halves<E: Element>(view: View, offsets: Warp32, row: &Cell<E::Warp>) {
+    for (part, offsets) in offsets.0.into_iter().enumerate() {
+        let [first, .., last] = offsets.to_array();
+        if last.wrapping_sub(first) == (HALF as u32 - 1) * E::BYTES && is_regular(offsets, E::BYTES) {
+            read_run::<E, HALF>(view, first, row, part);
+        } else if last == first && is_regular(offsets, 0) {
+            broadcast::<E, HALF>(view, first, row, part);
         } else {
-            gather::<E>(view, &offsets[half * HALF..][..HALF], shift, &words_of(row)[half * HALF..][..HALF]);
+            gather::<E>(view, offsets.as_array(), &words_of(row)[part * HALF..][..HALF]);
         }
     }
 }

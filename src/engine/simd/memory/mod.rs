@@ -7,20 +7,37 @@
 mod address;
 mod atomic;
 mod load;
+mod plan;
 mod store;
 
 use bytemuck::Pod;
 
-pub(super) use address::AddressSlots;
+pub(super) use address::{AddressSlots, ThreadList, is_dense};
+pub(super) use plan::Plan;
 
-use super::registers::Stored;
 use super::step::Handler;
 use super::vectors::{Warp, Warp32, Warp64};
 use crate::ir::{Shape, Space};
 
+/// Half a warp: the lanes of a `u32x16`.
+const HALF: usize = 16;
+
+/// Calls a function whose last generic parameter is the length of the geometry's rows.
+macro_rules! by_row_length {
+    ($registers:expr, $function:ident::<$element:ty>($($argument:expr),*)) => {
+        match $registers.geometry.row {
+            32 => $function::<$element, 32>($($argument),*),
+            16 => $function::<$element, 16>($($argument),*),
+            _ => $function::<$element, { super::super::geometry::MIN_ROW }>($($argument),*),
+        }
+    };
+}
+
+use by_row_length;
+
 /// A type in memory, and how it stands in a register.
 trait Element: Pod {
-    type Warp: Stored;
+    type Warp: Warp;
     const BYTES: u32 = size_of::<Self>() as u32;
 
     fn into_word(self) -> Word<Self>;

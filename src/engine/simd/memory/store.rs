@@ -3,52 +3,63 @@
 use std::cell::Cell;
 
 use super::super::SimdGang;
-use super::super::registers::Source;
+use super::super::registers::{RegisterFile, Slot};
 use super::super::step::{MAX_ELEMENTS, Step};
 use super::super::vectors::{Warp, Warp32};
-use super::address::{Span, regular_halves};
-use super::{Element, Word};
+use super::address::is_regular;
+use super::plan::{Pattern, Span};
+use super::{Element, HALF, Word, by_row_length};
 use crate::memory::View;
 use crate::ops::WARP_SIZE;
-use crate::simt::{BlockContext, Failure, GANG_WARPS, bits};
+use crate::simt::{BlockContext, Failure, bits};
 
 pub(super) fn store<'a, E: Element>(
     gang: &SimdGang<'a>,
     step: &Step,
     context: &BlockContext<'a>,
 ) -> Result<(), Failure> {
-    let Some(span) = gang.span(step, true, context) else { return store_by_warp::<E>(gang, step, context) };
+    let Some(span) = gang.span(step, true, context) else { return store_scattered::<E>(gang, step, context) };
     let registers = &gang.registers;
-    let is_contiguous = step.address.elements == 1 && span.offsets.strides[0] == E::BYTES as i32;
-    let value = registers.source::<E::Warp>(step.operands[0]);
-    match registers.geometry.row {
-        32 if is_contiguous => store_rows::<E, 32, 8>(gang, &span, value),
-        16 if is_contiguous => store_rows::<E, 16, 16>(gang, &span, value),
-        8 if is_contiguous => store_rows::<E, 8, 32>(gang, &span, value),
-        _ => store_strided::<E>(gang, step, &span),
+    match span.pattern {
+        Pattern::Rows | Pattern::RepeatedRows => {
+            by_row_length!(registers, store_rows::<E>(registers, step.operands[0], span))
+        }
+        _ => store_strided::<E>(registers, step, span),
     }
     Ok(())
 }
 
-/// Each of the gang's `ROWS` rows of `N` lanes writes consecutive elements.
+/// Each value, and the offset of its element.
 #[inline(always)]
-fn store_rows<E: Element, const N: usize, const ROWS: usize>(gang: &SimdGang, span: &Span, value: Source<E::Warp>) {
-    let offsets = span.row_offsets::<ROWS>(&gang.registers.geometry);
-    for warp in bits(gang.registers.warps).map(|warp| warp % GANG_WARPS) {
-        for part in 0..WARP_SIZE / N {
-            let lanes = gang.registers.active.warp(warp) >> (part * N);
-            let offset = offsets[warp * (WARP_SIZE / N) + part];
-            write_row::<E, N>(span.view, offset, lanes, &value.words(warp)[part * N..][..N]);
+fn elements<E: Element>(step: &Step) -> impl Iterator<Item = (u64, Slot)> {
+    (0..)
+        .step_by(E::BYTES as usize)
+        .zip(step.operands[..usize::from(step.address.elements).min(MAX_ELEMENTS)].iter().copied())
+}
+
+#[inline(never)]
+fn store_rows<E: Element, const N: usize>(registers: &RegisterFile, value: Slot, span: Span) {
+    let (value, parts) = (registers.source::<E::Warp>(value), WARP_SIZE / N);
+    for warp in registers.warps() {
+        for part in 0..parts {
+            let (lanes, offset) =
+                (registers.active().warp(warp) >> (part * N), span.row_offsets[warp * parts + part].get());
+            if span.advance != 0 {
+                span.prefetch(offset, size_of::<[E; N]>());
+            }
+            write_run::<E, N>(span.view, offset, lanes, &value.words(warp)[part * N..][..N]);
         }
     }
 }
 
 /// Writes those of `N` consecutive elements whose bit in `lanes` is set.
 #[inline(always)]
-fn write_row<E: Element, const N: usize>(view: View, offset: u32, lanes: u32, words: &[Cell<Word<E>>]) {
+fn write_run<E: Element, const N: usize>(view: View, offset: u32, lanes: u32, words: &[Cell<Word<E>>]) {
     let all = u32::MAX >> (WARP_SIZE - N);
     if lanes & all == all {
-        view.set::<[E; N]>(offset.into(), std::array::from_fn(|lane| E::from_word(words[lane].get())));
+        let mut elements = [E::zeroed(); N];
+        elements.iter_mut().zip(words).for_each(|(element, word)| *element = E::from_word(word.get()));
+        view.set(offset.into(), elements);
     } else {
         for lane in bits(lanes & all) {
             view.set(u64::from(offset) + lane as u64 * u64::from(E::BYTES), E::from_word(words[lane % N].get()));
@@ -56,59 +67,53 @@ fn write_row<E: Element, const N: usize>(view: View, offset: u32, lanes: u32, wo
     }
 }
 
-#[inline(always)]
-fn values<'r>(step: &'r Step) -> impl Iterator<Item = (u64, super::super::registers::Slot)> + 'r {
-    let count = usize::from(step.address.elements).min(MAX_ELEMENTS);
-    let element_bytes = usize::from(step.address.bytes) >> count.trailing_zeros();
-    (0..).step_by(element_bytes).zip(step.operands[..count].iter().copied())
-}
-
-#[inline(always)]
-fn scatter<E: Element>(gang: &SimdGang, step: &Step, view: View, offsets: &[u32; WARP_SIZE], warp: usize) {
-    let lanes = gang.registers.active.warp(warp);
-    for (shift, slot) in values(step) {
-        let words = gang.registers.source::<E::Warp>(slot).words(warp);
-        let write = |lane: usize| {
-            view.set(u64::from(offsets[lane % WARP_SIZE]) + shift, E::from_word(words[lane % WARP_SIZE].get()));
-        };
+#[inline(never)]
+fn scatter<E: Element>(registers: &RegisterFile, step: &Step, view: View, offsets: &[u32; WARP_SIZE], warp: usize) {
+    let lanes = registers.active().warp(warp);
+    for (shift, slot) in elements::<E>(step) {
+        let (words, view) = (registers.source::<E::Warp>(slot).words(warp), view.skip(shift));
+        let write =
+            |lane: usize| _ = view.set(offsets[lane % WARP_SIZE].into(), E::from_word(words[lane % WARP_SIZE].get()));
         if lanes == u32::MAX { (0..WARP_SIZE).for_each(write) } else { bits(lanes).for_each(write) }
     }
 }
 
 #[inline(never)]
-fn store_strided<E: Element>(gang: &SimdGang, step: &Step, span: &Span) {
-    for warp in bits(gang.registers.warps) {
-        let offsets = span.offsets.of_warp::<Warp32>(&gang.registers.geometry, warp).words();
-        scatter::<E>(gang, step, span.view, &offsets, warp);
+fn store_strided<E: Element>(registers: &RegisterFile, step: &Step, span: Span) {
+    for warp in registers.warps() {
+        let offsets = span.offsets().of_warp::<Warp32>(&registers.geometry, warp).words();
+        scatter::<E>(registers, step, span.view, &offsets, warp);
     }
 }
 
 #[inline(never)]
-fn store_by_warp<'a, E: Element>(gang: &SimdGang<'a>, step: &Step, context: &BlockContext<'a>) -> Result<(), Failure> {
-    const HALF: usize = WARP_SIZE / 2;
-    let (registers, sources) = (&gang.registers, gang.address_sources(step));
-    for warp in bits(registers.warps) {
-        let lanes = registers.active.warp(warp);
-        let target = gang.target(&step.address, sources.of_lane(warp, lanes.trailing_zeros() as usize), true, context);
-        match sources.dense_offsets(&target, warp, lanes) {
-            Some(offsets) if step.address.elements == 1 && regular_halves(offsets, E::BYTES) == u32::MAX => {
-                let words = registers.source::<E::Warp>(step.operands[0]).words(warp);
-                for first in [0, HALF] {
-                    write_row::<E, HALF>(target.view, offsets.words()[first], lanes >> first, &words[first..][..HALF]);
-                }
-            }
-            Some(offsets) => scatter::<E>(gang, step, target.view, &offsets.words(), warp),
-            None => {
-                for (lane, thread) in bits(lanes).map(|lane| (lane, warp * WARP_SIZE + lane)) {
-                    match sources.lane_offset(&target, warp, lane) {
-                        Some(offset) => values(step).for_each(|(shift, slot)| {
-                            target.view.set(offset + shift, E::from_word(E::Warp::word(registers.lane(slot, thread))));
-                        }),
-                        None => gang.run_thread(step, thread, context)?,
-                    }
-                }
-            }
+fn store_scattered<'a, E: Element>(
+    gang: &SimdGang<'a>,
+    step: &Step,
+    context: &BlockContext<'a>,
+) -> Result<(), Failure> {
+    let (registers, access) = (&gang.registers, gang.scattered(step, true, context));
+    let (view, value, is_single) =
+        (access.target.view, registers.source::<E::Warp>(step.operands[0]), step.address.elements == 1);
+    let on_warp = |warp: usize, offsets: Warp32| {
+        if !is_single || !offsets.0.iter().all(|&half| is_regular(half, E::BYTES)) {
+            return scatter::<E>(registers, step, view, &offsets.words(), warp);
         }
-    }
-    Ok(())
+        for first in [0, HALF] {
+            let lanes = registers.active().warp(warp) >> first;
+            write_run::<E, HALF>(view, offsets.words()[first], lanes, &value.words(warp)[first..][..HALF]);
+        }
+    };
+    gang.visit(
+        (step, context),
+        &access,
+        on_warp,
+        #[inline(always)]
+        |thread, offset| match is_single {
+            true => _ = view.set(offset, E::from_word(value.thread(thread))),
+            false => elements::<E>(step).for_each(|(shift, slot)| {
+                view.set(offset + shift, E::from_word(registers.source::<E::Warp>(slot).thread(thread)));
+            }),
+        },
+    )
 }

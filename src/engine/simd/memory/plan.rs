@@ -1,0 +1,192 @@
+//! Affine accesses. An instruction's strides seldom change, so what follows from them is worked out once.
+
+use std::cell::Cell;
+
+use super::super::SimdGang;
+use super::super::affine::{Affine, Strides};
+use super::super::geometry::{Geometry, MIN_ROW};
+use super::super::step::Step;
+use super::AddressSlots;
+use crate::ir::Space;
+use crate::memory::{Region, View};
+use crate::ops::Class;
+use crate::simt::{BlockContext, GANG_THREADS};
+
+/// How the lanes of an affine access lie in memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Pattern {
+    /// All at one address.
+    Uniform,
+    /// Each of the geometry's rows on consecutive elements.
+    Rows,
+    /// The same, and every warp on the same ones.
+    RepeatedRows,
+    /// Each row at one address.
+    Broadcasts,
+    #[default]
+    Strided,
+}
+
+/// What one access of one gang remembers from its last run.
+#[repr(C)]
+pub(in super::super) struct Plan<'a> {
+    /// The strides of the base and of the index that the layout is for.
+    key: Cell<[Strides; 2]>,
+    layout: Cell<SpanLayout>,
+    pub(super) region: Cell<Region<'a>>,
+    last_address: Cell<u64>,
+    row_offsets: RowOffsets,
+}
+
+/// The offset in the span of the first lane of each row.
+type RowOffsets = [Cell<u32>; GANG_THREADS / MIN_ROW];
+
+#[derive(Clone, Copy, Default)]
+struct SpanLayout {
+    /// Of the address.
+    strides: Strides,
+    /// From the lowest address to the base.
+    below: u64,
+    /// Zero if no span will do.
+    len: u64,
+    /// The index's base may lie this far above `least_index` without any lane wrapping.
+    index_room: u32,
+    least_index: u32,
+    pattern: Pattern,
+}
+
+/// All the bytes that an affine access reaches, in any lane of the gang.
+#[derive(Clone, Copy)]
+pub(super) struct Span<'c> {
+    pub view: View<'c>,
+    pub pattern: Pattern,
+    pub row_offsets: &'c RowOffsets,
+    layout: &'c Cell<SpanLayout>,
+    /// How far the access has moved since its last run, in memory that may not be in the cache.
+    pub advance: u64,
+}
+
+impl<'a> Plan<'a> {
+    pub(in super::super) fn new() -> Plan<'a> {
+        Plan {
+            // No address has a fourth stride.
+            key: Cell::new([Strides::splat(-1); 2]),
+            layout: Cell::default(),
+            region: Cell::new(Region::EMPTY),
+            last_address: Cell::default(),
+            row_offsets: Default::default(),
+        }
+    }
+
+    #[cold]
+    fn lay_out(&self, key: [Strides; 2], slots: &AddressSlots, class: Class, geometry: &Geometry) {
+        self.key.set(key);
+        self.layout.set(SpanLayout::new(key, slots, class, geometry).unwrap_or_default());
+        let offsets = self.layout.get().offsets();
+        for (offset, thread) in self.row_offsets.iter().zip((0..GANG_THREADS).step_by(geometry.row)) {
+            offset.set(offsets.at(geometry, thread) as u32);
+        }
+    }
+}
+
+impl SpanLayout {
+    fn offsets(&self) -> Affine {
+        Affine { base: self.below, strides: self.strides }
+    }
+
+    fn new([base, index]: [Strides; 2], slots: &AddressSlots, class: Class, geometry: &Geometry) -> Option<SpanLayout> {
+        let [base, index] = [base, index].map(|strides| Affine { base: 0, strides });
+        let address = base.plus(&index.times(slots.scale.into(), class)?, class)?;
+        let (reach, index_reach) = (address.reach(geometry), index.reach(geometry));
+        let len = (reach.high - reach.low) as u64 + u64::from(slots.bytes);
+        let [x, y, z, _] = address.strides.to_array();
+        if len >> 31 != 0 || (x | y | z) % i32::from(slots.bytes) != 0 {
+            return None;
+        }
+        let (least_index, index_room) = match class {
+            Class::B64 => {
+                let least = if slots.signed { i64::from(i32::MIN) } else { 0 };
+                (
+                    (least - index_reach.low) as u32,
+                    u32::MAX.checked_sub((index_reach.high - index_reach.low).try_into().ok()?)?,
+                )
+            }
+            _ => (0, u32::MAX),
+        };
+        let has_rows = geometry.row >= MIN_ROW && slots.elements == 1;
+        let pattern = match x {
+            _ if reach.low == reach.high => Pattern::Uniform,
+            0 if has_rows => Pattern::Broadcasts,
+            _ if !has_rows || x != i32::from(slots.bytes) => Pattern::Strided,
+            _ if y | z == 0 && geometry.extents[0] < geometry.row as i64 => Pattern::RepeatedRows,
+            _ => Pattern::Rows,
+        };
+        Some(SpanLayout { strides: address.strides, below: -reach.low as u64, len, index_room, least_index, pattern })
+    }
+}
+
+impl<'a> SimdGang<'a> {
+    /// The bytes of an affine access, if it is aligned and in bounds even for the lanes that are not active.
+    #[inline(always)]
+    pub(super) fn span<'c>(&'c self, step: &Step, writes: bool, context: &'c BlockContext<'a>) -> Option<Span<'c>> {
+        let (slots, registers) = (&step.address, &self.registers);
+        if !registers.regularity(&[slots.base, slots.index]).is_affine() {
+            return None;
+        }
+        let (base, index, plan) = (registers.form(slots.base), registers.form(slots.index), self.plan(slots));
+        let class = if registers.is_64(slots.base) { Class::B64 } else { Class::B32 };
+        let [base_strides, index_strides] = plan.key.get();
+        if (base_strides ^ base.strides) | (index_strides ^ index.strides) != Strides::ZERO {
+            plan.lay_out([base.strides, index.strides], slots, class, &registers.geometry);
+        }
+        let layout = plan.layout.get();
+        let address = base.base.wrapping_add(slots.displacement(index.base as u32)) & class.mask();
+        let wraps = (index.base as u32).wrapping_sub(layout.least_index) > layout.index_room;
+        if wraps | (address & (u64::from(slots.bytes) - 1) != 0) | (layout.len == 0) {
+            return None;
+        }
+        let lowest = address.wrapping_sub(layout.below);
+        let (view, advance) = match plan.region.get().slice(lowest, layout.len) {
+            _ if slots.space == Space::Shared => (context.shared().slice(lowest, layout.len)?, 0),
+            Some(view) => (view, lowest.wrapping_sub(plan.last_address.replace(lowest))),
+            None => (self.find_span(slots, lowest, layout.len, writes, context)?, 0),
+        };
+        Some(Span { view, pattern: layout.pattern, row_offsets: &plan.row_offsets, layout: &plan.layout, advance })
+    }
+
+    #[inline(never)]
+    fn find_span<'c>(
+        &self,
+        slots: &AddressSlots,
+        lowest: u64,
+        len: u64,
+        writes: bool,
+        context: &'c BlockContext<'a>,
+    ) -> Option<View<'c>> {
+        let target = self.target(slots, lowest, writes, context);
+        (target.thread_stride == 0).then(|| target.view.slice(lowest.wrapping_sub(target.start), len))?
+    }
+
+    #[inline(always)]
+    pub(super) fn plan(&self, slots: &AddressSlots) -> &Plan<'a> {
+        &self.plans[slots.number as usize]
+    }
+}
+
+/// Runs of an access between asking for its memory and needing it.
+const PREFETCH_DISTANCE: u64 = 2;
+
+impl Span<'_> {
+    /// Each lane's offset in the view, as a `B32`.
+    pub(super) fn offsets(&self) -> Affine {
+        self.layout.get().offsets()
+    }
+
+    /// Asks for the bytes that a row will reach later, if it goes on moving as it did. An access seldom looks like a
+    /// stream to the CPU, since all accesses come from the same few handlers.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, offset: u32, bytes: usize) {
+        let ahead = self.advance.wrapping_mul(PREFETCH_DISTANCE).wrapping_add(offset.into());
+        (0..bytes as u64).step_by(64).for_each(|line| self.view.prefetch(ahead.wrapping_add(line)));
+    }
+}
