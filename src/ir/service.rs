@@ -8,7 +8,7 @@ pub(crate) enum Service {
     AssertFail,
     /// `vprintf`: takes the generic addresses of the format and the arguments, and gives a `B32`.
     Print,
-    /// `malloc`: takes a `B64` size, and gives an address or zero.
+    /// `malloc`: takes a `B64` size and perhaps an alignment, and gives an address or zero.
     Allocate,
     Free,
     /// Takes a `B64` handle and then `B32`s: a layer, three coordinates, three offsets in texels, and last nothing, a

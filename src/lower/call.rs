@@ -11,12 +11,13 @@ use super::limits::PARAMETER_BYTES;
 use super::link::{FunctionId, Symbol};
 use super::saves::Reentry;
 use super::scope::{Binding, Located};
-use super::slot::Slot;
+use super::slot::{Home, Slot};
+use super::stack::STACK_ALIGN;
 use super::table::Matched;
 use super::{Lowered, Module};
 use crate::ir::{BlockId, Operand, Space, Terminator, Trap};
 use crate::ops::{Class, Type};
-use crate::ptx::{Declaration, Expr, ExprKind, Linkage};
+use crate::ptx::{Declaration, Expr, ExprKind, Linkage, Span, Storage};
 
 /// Function pointers are multiples of 16, since C++ keeps flags in their low bits.
 const POINTER_SHIFT: u64 = 4;
@@ -40,17 +41,26 @@ pub(super) struct Routine {
     ports: Exchange,
 }
 
+/// Whether this is the array of no stated size that holds a variadic function's further arguments. The caller keeps it
+/// in its own frame, and passes the address.
+fn is_variadic(formal: &Declaration) -> bool {
+    formal.storage == Storage::Param && formal.dimensions == [None]
+}
+
 impl Routine {
     /// Every routine is made before any is lowered, so that no port is among the registers that another one saves.
     pub(super) fn new(module: &Module, ir: &mut Builder, function: FunctionId) -> Routine {
         let (file, signature) = (module.file_of(function), &module.functions[function].syntax.signature);
         // A declaration that is wrong is reported when the routine is lowered.
         let mut ports = |declarations: &[Declaration]| {
-            let layouts = declarations.iter().filter_map(|declaration| Layout::of(file, declaration).ok());
-            let port = |layout: Layout| {
-                (!ir.is_too_large()).then(|| ir.slot(Layout { bytes: layout.bytes.min(PARAMETER_BYTES), ..layout }))
-            };
-            layouts.map_while(port).collect()
+            let layouts = declarations.iter().filter_map(|formal| {
+                let layout = Layout::of(file, formal).ok()?;
+                Some(Layout {
+                    bytes: if is_variadic(formal) { 4 } else { layout.bytes.min(PARAMETER_BYTES) },
+                    ..layout
+                })
+            });
+            layouts.map_while(|layout| (!ir.is_too_large()).then(|| ir.slot(layout))).collect()
         };
         let ports = Exchange { arguments: ports(&signature.parameters), results: ports(&signature.results) };
         Routine { entry: ir.block(), ports }
@@ -96,6 +106,13 @@ impl Lowering<'_, '_> {
     }
 
     fn formal(&mut self, declaration: &Declaration) -> Option<Slot> {
+        if is_variadic(declaration) {
+            let address = self.ir.register(Class::B32);
+            let home = Home::Local(Operand::Reg(address), 0);
+            let bound = self.bind(declaration, Binding::Slot(Slot { bytes: PARAMETER_BYTES as u32, grain: 4, home }));
+            self.has_local_parameters = true;
+            return self.note(bound).map(|()| self.ir.slot_of(address, 1));
+        }
         let slot = self.declare(Linkage::Private, declaration).and_then(|binding| {
             self.slot_of(binding).ok_or_else(|| declaration.name.problem("a parameter must be `.param` or `.reg`"))
         });
@@ -130,18 +147,34 @@ impl Lowering<'_, '_> {
         Ok(self.ir.slot_of(held, 1))
     }
 
+    /// Copies variadic arguments to the frame, and gives the slot of their address.
+    fn spill(&mut self, arguments: Option<Slot>, at: Span) -> Lowered<Slot> {
+        let bytes = arguments.map_or(0, |slot| slot.bytes.next_multiple_of(8).into());
+        let layout = Layout { element: Type::B8, lanes: 1, bytes, align: STACK_ALIGN };
+        let (frame, offset) = (self.kernel.frame.base, self.kernel.frame.place(layout, at)?);
+        arguments.into_iter().for_each(|slot| self.ir.copy_slot(Slot::in_frame(layout, frame, offset), slot));
+        let address = self.ir.register(Class::B32);
+        self.ir.compute_into(address, "add.u32", &[frame, word(offset)]);
+        Ok(self.ir.slot_of(address, 1))
+    }
+
     fn exchange(&mut self, it: &Matched, call: &CallSyntax, callee: FunctionId) -> Lowered<Exchange> {
         let (file, syntax) = (self.kernel.module.file_of(callee), &self.kernel.module.functions[callee].syntax);
         let mut slots = |actuals: &[Expr], formals: &[Declaration], what: &str| {
-            if actuals.len() != formals.len() {
+            let optional = usize::from(formals.last().is_some_and(is_variadic));
+            if !(formals.len() - optional..=formals.len()).contains(&actuals.len()) {
                 let (name, given, declared) = (file.text(syntax.name), actuals.len(), formals.len());
-                return Err(it
-                    .span
-                    .problem(format!("wrong number of {what} for `{name}`: expected {declared}, found {given}")));
+                let message = format!("wrong number of {what} for `{name}`: expected {declared}, found {given}");
+                return Err(it.span.problem(message));
             }
-            let types =
-                formals.iter().map(|formal| Layout::of(file, formal).map_or(Type::B64, |layout| layout.element));
-            actuals.iter().zip(types).map(|(actual, ty)| self.actual(actual, ty)).collect()
+            let slot = |(position, formal): (usize, &Declaration)| {
+                let ty = Layout::of(file, formal).map_or(Type::B64, |layout| layout.element);
+                match actuals.get(position).map(|actual| self.actual(actual, ty)).transpose()? {
+                    Some(slot) if !is_variadic(formal) => Ok(slot),
+                    arguments => self.spill(arguments, it.span),
+                }
+            };
+            formals.iter().enumerate().map(slot).collect()
         };
         Ok(Exchange {
             arguments: slots(call.arguments, &syntax.signature.parameters, "arguments")?,

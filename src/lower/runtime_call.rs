@@ -21,6 +21,7 @@ fn provided(name: &str) -> Option<Provided> {
         "__assertfail" => (Service::AssertFail, &[8, 8, 4], None),
         "vprintf" => (Service::Print, &[8, 8], Some(4)),
         "malloc" => (Service::Allocate, &[8], Some(8)),
+        "__cuda_syscall_aligned_malloc" => (Service::Allocate, &[8, 8], Some(8)),
         "free" => (Service::Free, &[8], None),
         _ => return None,
     };

@@ -41,11 +41,14 @@ impl Ledger {
         Ledger { capacity, blocks: BTreeMap::new(), gaps: [(capacity, 0)].into() }
     }
 
-    fn take(&mut self, len: u64) -> Option<u64> {
+    /// `align` is a power of two, and at least [`ALIGN`].
+    fn take(&mut self, len: u64, align: u64) -> Option<u64> {
         let needed = padded(len)?;
-        let (size, offset) = *self.gaps.range((needed, 0)..).next()?;
-        self.gaps.remove(&(size, offset));
-        self.gaps.extend((size > needed).then_some((size - needed, offset + needed)));
+        let (size, start) = *self.gaps.range((needed.checked_add(align - ALIGN)?, 0)..).next()?;
+        let offset = start.next_multiple_of(align);
+        let end = offset + needed;
+        self.gaps.remove(&(size, start));
+        self.gaps.extend([(offset - start, start), (start + size - end, end)].into_iter().filter(|gap| gap.0 > 0));
         self.blocks.insert(offset, len);
         Some(offset)
     }
@@ -83,13 +86,14 @@ impl Heap {
         allowed
     }
 
-    /// The address of a new block, if there is room.
-    pub(crate) fn allocate(&self, len: u64) -> Option<u64> {
+    /// The address of a new block, if there is room and `align` is a power of two.
+    pub(crate) fn allocate(&self, len: u64, align: u64) -> Option<u64> {
+        let align = Some(align).filter(|align| align.is_power_of_two())?;
         let mut ledger = self.ledger.write();
         if self.bytes.get().is_none() {
             self.bytes.set(HostBytes::zeroed(ledger.capacity).ok()?).ok()?;
         }
-        Some(FIRST_ADDRESS + ledger.take(len)? * SPREAD)
+        Some(FIRST_ADDRESS + ledger.take(len, (align / SPREAD).max(ALIGN))? * SPREAD)
     }
 
     /// `None` if no block starts at the address.
@@ -115,7 +119,7 @@ mod tests {
     #[test]
     fn a_block_is_checked_to_the_byte_until_it_is_freed() {
         let heap = Heap::default();
-        let [first, _neighbour] = [21, 16].map(|len| heap.allocate(len).unwrap());
+        let [first, _neighbour] = [21, 16].map(|len| heap.allocate(len, 1).unwrap());
         let reaches = |address| heap.near(address).and_then(|block| block.slice(address, 1)).is_some();
         assert_eq!(
             [first - 1, first, first + 20, first + 21, first + 32].map(reaches),
@@ -126,16 +130,26 @@ mod tests {
     }
 
     #[test]
+    fn the_room_skipped_for_alignment_is_not_lost() {
+        let heap = Heap::default();
+        let blocks =
+            [1, 1 << 16, 4096].map(|align| heap.allocate(5, align).filter(|block| block % align == 0).unwrap());
+        assert_eq!([3, 1 << 63].map(|align| heap.allocate(5, align)), [None; 2]);
+        blocks.into_iter().for_each(|block| heap.free(block).unwrap());
+        assert!(heap.allocate(DEFAULT_BYTES, 1).is_some());
+    }
+
+    #[test]
     fn freed_neighbours_join_in_any_order() {
         let heap = Heap::default();
         assert!(heap.set_capacity(64 * ALIGN));
-        let mut blocks: Vec<u64> = std::iter::from_fn(|| heap.allocate(ALIGN)).collect();
+        let mut blocks: Vec<u64> = std::iter::from_fn(|| heap.allocate(ALIGN, 1)).collect();
         assert_eq!(blocks.len(), 64);
         assert!(!heap.set_capacity(DEFAULT_BYTES));
         fastrand::Rng::with_seed(1).shuffle(&mut blocks);
         blocks.into_iter().for_each(|block| heap.free(block).unwrap());
-        assert!(heap.allocate(u64::MAX).is_none());
-        assert!(heap.allocate(64 * ALIGN).is_some());
-        assert!(heap.allocate(0).is_none());
+        assert!(heap.allocate(u64::MAX, 1).is_none());
+        assert!(heap.allocate(64 * ALIGN, 1).is_some());
+        assert!(heap.allocate(0, 1).is_none());
     }
 }

@@ -6,8 +6,8 @@ use super::Span;
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
 #[logos(skip r"[ \t\r\n\x0b\x0c\x00\x1a\u{feff}]+")]
-#[logos(skip(r"//[^\r\n]*", allow_greedy = true))]
-#[logos(skip(r"#[ \t]*(line)?[ \t]*[0-9][^\r\n]*", allow_greedy = true))]
+// Comments, and the line markers that a preprocessor leaves.
+#[logos(skip(r"(//|#[ \t]*(line)?[ \t]*[0-9])[^\r\n]*", allow_greedy = true))]
 pub(super) enum Kind {
     #[regex(r"[a-zA-Z_$%][a-zA-Z0-9_$]*")]
     Name,

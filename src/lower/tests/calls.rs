@@ -87,6 +87,23 @@ fn a_parameter_whose_address_is_taken_is_in_local_memory() {
 }
 
 #[test]
+fn a_variadic_function_finds_its_further_arguments_in_local_memory() {
+    let recursing = "setp.gt.u32 p, n, 1; sub.u32 n, n, 1; .param .align 8 .b8 two[8]; st.param.v2.u32 [two], {100, 0};
+        @p call (x), last, (n, two); @p add.u32 y, y, x;";
+    for (more, expected) in [("", 30), (recursing, 130)] {
+        let items = format!(
+            ".func (.reg .b32 y) last(.reg .b32 n, .param .align 8 .b8 %rest[]) {{
+                .reg .b64 at; .reg .b32 x; .reg .pred p; setp.eq.u32 p, n, 0; mov.u32 y, 7; @p ret;
+                mov.u64 at, %rest; mad.wide.u32 at, n, 4, at; ld.local.u32 y, [at+-4]; {more}
+            }}"
+        );
+        let body = ".param .align 8 .b8 three[12]; st.param.v2.u32 [three], {10, 20}; st.param.u32 [three+8], 30;
+            call (%r0), last, (3, three); call (%r1), last, (0);";
+        gives(&items, body, &[expected, 7]);
+    }
+}
+
+#[test]
 fn a_pointer_calls_any_function_of_its_signature_and_nothing_else() {
     let items = ".func (.reg .b32 y) twice(.reg .b32 x) { add.u32 y, x, x; }
         .func unrelated() { frobnicate; }

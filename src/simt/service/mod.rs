@@ -47,7 +47,7 @@ pub(crate) fn call(service: &Service, operands: &[u64], caller: Caller) -> Resul
             );
         }
         Service::Print => printf::print(caller, operands[0], operands[1])?,
-        Service::Allocate => services.heap.allocate(operands[0]).unwrap_or(0),
+        Service::Allocate => services.heap.allocate(operands[0], operands.get(1).copied().unwrap_or(1)).unwrap_or(0),
         Service::Free if operands[0] == 0 || services.heap.free(operands[0]).is_some() => 0,
         Service::Free => {
             let detail = format!("`free` of {:#x}, which `malloc` did not give or which is already free", operands[0]);
