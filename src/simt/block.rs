@@ -19,6 +19,8 @@ pub(super) struct ResidentBlock<'a, E: Engine + 'a, W> {
     barriers: Box<[barrier::Barrier; BARRIERS]>,
     /// One bit for each barrier at which lanes have arrived.
     open_barriers: u32,
+    /// A barrier has let warps go in this round.
+    has_woken: bool,
     /// Draws the order of gangs and warps, under a schedule seed.
     shuffle: Option<Rng>,
 }
@@ -49,6 +51,7 @@ impl<'a, E: Engine, W: Watcher> ResidentBlock<'a, E, W> {
             gangs: (0..warps).step_by(E::WARPS).map(gang).collect(),
             barriers: Box::default(),
             open_barriers: 0,
+            has_woken: false,
             shuffle: grid.schedule_seed.map(Rng::with_seed),
         })
     }
@@ -71,6 +74,8 @@ impl<'a, E: Engine, W: Watcher> ResidentBlock<'a, E, W> {
     pub(super) fn run(&mut self, budget: &mut i32) -> Result<Outcome, Failure> {
         loop {
             let (mut activity, mut is_alive, mut has_yielded) = (Activity::Blocked, false, false);
+            let mut is_any_stuck = false;
+            self.has_woken = false;
             if let Some(random) = &mut self.shuffle {
                 random.shuffle(&mut self.gangs);
             }
@@ -80,11 +85,15 @@ impl<'a, E: Engine, W: Watcher> ResidentBlock<'a, E, W> {
             for resident in &mut self.gangs {
                 if !resident.flow.alive.is_empty() {
                     is_alive = true;
-                    activity = activity.max(resident.flow.end_round());
+                    let its_activity = resident.flow.end_round();
+                    is_any_stuck |= its_activity == Activity::Stuck;
+                    activity = activity.max(its_activity);
                 }
             }
             match activity {
                 _ if !is_alive => break,
+                // In a polling loop with a barrier, the gangs that have just been woken only seem to get on.
+                Activity::Running if is_any_stuck && self.has_woken => return Ok(Outcome::Stalled),
                 Activity::Running if has_yielded => return Ok(Outcome::Unfinished),
                 Activity::Running => {}
                 Activity::Stuck => return Ok(Outcome::Stalled),
@@ -176,6 +185,7 @@ impl<'a, E: Engine, W: Watcher> ResidentBlock<'a, E, W> {
         if self.barriers[id].is_idle() {
             self.open_barriers &= !(1 << id);
         }
+        self.has_woken = true;
         self.watcher.release_barrier(id, generation, warps);
         for ResidentGang { gang, flow, first_warp, .. } in &mut self.gangs {
             flow.wake(self.program, Some(id), Mask::whole_warps(warps >> *first_warp), |group| {

@@ -19,6 +19,8 @@ use crate::memory::OutOfMemory;
 const CHUNK_THREADS: u64 = 1 << 16;
 /// Below this many thread instructions, waking another host thread costs more than it gains.
 const SMALL_LAUNCH: u64 = 1 << 18;
+/// Turns that an SM still gives to blocks before one that has failed. They may fail too, or be waiting for it.
+const GRACE_TURNS: u32 = 1 << 8;
 
 /// Why a grid did not finish.
 #[derive(Debug)]
@@ -38,7 +40,10 @@ pub(crate) fn run_grid<'a, E: Engine, O: Observer>(
     let dispatcher = Dispatcher::new(grid, threads);
     let run_sm = || {
         let shuffle = grid.schedule_seed.map(|seed| BlockShuffle::new(seed, grid));
-        Sm { engine, grid, observer, dispatcher: &dispatcher, drawn: 0..0, shuffle, budget: TIME_SLICE, done: 0 }.run();
+        // With no budget, the first instruction looks for the interruption.
+        let budget = if grid.monitor.is_cancelled() { -1 } else { TIME_SLICE };
+        let (dispatcher, grace) = (&dispatcher, GRACE_TURNS);
+        Sm { engine, grid, observer, dispatcher, drawn: 0..0, shuffle, budget, grace, done: 0 }.run();
     };
     if dispatcher.sms == 1 {
         run_sm();
@@ -105,10 +110,6 @@ impl Dispatcher {
             *first = Some((block, failure));
         }
     }
-
-    fn has_failed(&self) -> bool {
-        self.failed_block.load(Relaxed) != u64::MAX
-    }
 }
 
 struct Sm<'a, 's, E, O> {
@@ -119,6 +120,7 @@ struct Sm<'a, 's, E, O> {
     drawn: Range<u64>,
     shuffle: Option<BlockShuffle>,
     budget: i32,
+    grace: u32,
     /// Finished blocks that the monitor has not been told of.
     done: u64,
 }
@@ -135,7 +137,7 @@ impl<'a, E: Engine, O: Observer> Sm<'a, '_, E, O> {
             let mut is_stalled = true;
             let finished = places.extract_if(.., |place| {
                 let outcome = self.run_place(place, &mut is_stalled);
-                outcome == Outcome::Finished || self.dispatcher.has_failed()
+                outcome == Outcome::Finished || self.abandons(place.context.linear_index)
             });
             let finished: Vec<_> = finished.collect();
             finished.into_iter().for_each(|place| self.observer.collect(place.watcher));
@@ -161,6 +163,13 @@ impl<'a, E: Engine, O: Observer> Sm<'a, '_, E, O> {
         }
         self.dispatcher.working.fetch_sub(usize::from(is_working), Relaxed);
         self.grid.monitor.advance(self.done);
+    }
+
+    /// Whether a failure ends this unfinished block.
+    fn abandons(&mut self, block: u64) -> bool {
+        let failed_block = self.dispatcher.failed_block.load(Relaxed);
+        self.grace = self.grace.saturating_sub((failed_block != u64::MAX).into());
+        block >= failed_block || self.grace == 0
     }
 
     /// Runs blocks in one place until none is left or one does not finish.

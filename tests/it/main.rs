@@ -7,6 +7,7 @@ mod engines;
 mod exec;
 mod faults;
 mod layers;
+mod machine;
 mod manifests;
 mod primitives;
 mod profile;
