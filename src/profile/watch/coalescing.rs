@@ -8,6 +8,8 @@ use crate::simt::bits;
 pub(super) const SECTOR_BYTES: u32 = 32;
 pub(super) const BANK_BYTES: u32 = 4;
 const BANKS: u32 = 32;
+/// Up to this many lanes are compared sooner one by one than as vectors.
+const FEW_LANES: u32 = 4;
 
 /// The addresses of a warp, of which those of `lanes` count. There is at least one of those.
 #[derive(Clone, Copy)]
@@ -16,6 +18,14 @@ pub(super) struct Request<'a> {
     pub lanes: u32,
     /// A power of two, to which the addresses are aligned.
     pub bytes: u32,
+}
+
+/// What a request to shared memory costs.
+pub(super) struct Passes {
+    pub ideal: u32,
+    pub conflicts: u32,
+    /// For an access of one word: the lanes that have the address of a lower one, which are found on the way.
+    pub collisions: Option<u32>,
 }
 
 impl Request<'_> {
@@ -36,10 +46,9 @@ impl Request<'_> {
         self.lanes.count_ones() - self.distinct(self.bytes)
     }
 
-    /// The passes that the request needs at best, and those beyond them. An access of 64 bits is judged per half warp,
-    /// and one of 128 per quarter.
+    /// An access of 64 bits is judged per half warp, and one of 128 per quarter.
     #[inline]
-    pub(super) fn bank_passes(self) -> (u32, u32) {
+    pub(super) fn bank_passes(self) -> Passes {
         let width = self.bytes.max(BANK_BYTES);
         let phase_lanes = (BANKS * BANK_BYTES) >> width.ilog2();
         // The low five bits of a key name its phase and its bank, or its run of banks.
@@ -50,38 +59,39 @@ impl Request<'_> {
         let (used, firsts) = (keys.iter().fold(0_u32, |used, key| used | 1 << (key % BANKS)), firsts(&keys));
         let phases =
             (0..BANKS).step_by(phase_lanes as usize).map(|first| used & u32::MAX >> (BANKS - phase_lanes) << first);
-        let ideal = phases.filter(|&banks| banks != 0).count() as u32;
+        let ideal = if phase_lanes == BANKS { 1 } else { phases.filter(|&banks| banks != 0).count() as u32 };
+        let collisions = (self.bytes == BANK_BYTES).then(|| self.lanes.count_ones() - firsts.count_ones());
         if used.count_ones() == firsts.count_ones() {
-            return (ideal, 0);
+            return Passes { ideal, conflicts: 0, collisions };
         }
         let mut words = [0_u8; BANKS as usize];
         (0..WARP_SIZE).for_each(|lane| words[(keys[lane] % BANKS) as usize] += (firsts >> lane & 1) as u8);
         let fullest = |banks: &[u8]| u32::from(banks.iter().fold(0, |most, &count| count.max(most)));
         let passes =
             if phase_lanes == BANKS { fullest(&words) } else { words.chunks(phase_lanes as usize).map(fullest).sum() };
-        (ideal, passes - ideal)
+        Passes { ideal, conflicts: passes - ideal, collisions }
     }
 
     /// The number of aligned pieces of this size that the addresses lie in.
     #[inline(always)]
     fn distinct(self, piece_bytes: u32) -> u32 {
-        if self.lanes.is_power_of_two() {
-            return 1;
-        }
         let (shift, first) = (piece_bytes.ilog2(), self.addresses[self.first_lane()]);
+        if self.lanes.count_ones() <= FEW_LANES {
+            return self.distinct_one_by_one(shift);
+        }
         let high_bits = self.keys(|_, address| ((address ^ first) >> 32) as u32);
         if high_bits.iter().fold(0, |all, bits| all | bits) != 0 {
-            return self.distinct_far_apart(shift);
+            return self.distinct_one_by_one(shift);
         }
         firsts(&self.keys(|_, address| address as u32 >> shift)).count_ones()
     }
 
-    #[cold]
-    fn distinct_far_apart(self, shift: u32) -> u32 {
+    fn distinct_one_by_one(self, shift: u32) -> u32 {
         let piece = |lane: usize| self.addresses[lane] >> shift;
-        bits(self.lanes)
-            .filter(|&lane| bits(self.lanes).find(|&other| piece(other) == piece(lane)) == Some(lane))
-            .count() as u32
+        let is_new = |lane: usize| {
+            bits(self.lanes & !(u32::MAX << lane)).fold(true, |new, lower| new & (piece(lower) != piece(lane)))
+        };
+        bits(self.lanes).map(|lane| u32::from(is_new(lane))).sum()
     }
 
     #[inline(always)]
@@ -127,7 +137,9 @@ mod tests {
     use super::*;
 
     fn passes(bytes: u32, stride: u64) -> (u32, u32) {
-        Request { addresses: &std::array::from_fn(|lane| lane as u64 * stride), lanes: u32::MAX, bytes }.bank_passes()
+        let addresses = &std::array::from_fn(|lane| lane as u64 * stride);
+        let Passes { ideal, conflicts, .. } = Request { addresses, lanes: u32::MAX, bytes }.bank_passes();
+        (ideal, conflicts)
     }
 
     #[test]
@@ -142,7 +154,7 @@ mod tests {
             elements in prop::array::uniform32(0..200_u64),
             far in prop::array::uniform32(0..2_u64),
             spread in prop::sample::select(&[0, 1 << 32, 1 << 40]),
-            lanes in 1..=u32::MAX,
+            lanes in prop_oneof![1..=u32::MAX, (1..32_u32, 0..28).prop_map(|(few, first)| few << first)],
             bytes in prop::sample::select(&[1_u32, 2, 4, 8, 16]),
         ) {
             let addresses = std::array::from_fn(|lane| elements[lane] * u64::from(bytes) + far[lane] * spread);
@@ -159,7 +171,10 @@ mod tests {
                 ideal += u32::from(!words.is_empty());
                 passes += (0..32).map(|bank| words.iter().filter(|&word| word % 32 == bank).count() as u32).max().unwrap();
             }
-            prop_assert_eq!(Request { addresses: &addresses, lanes, bytes }.bank_passes(), (ideal, passes - ideal));
+            let request = Request { addresses: &addresses, lanes, bytes };
+            let found = request.bank_passes();
+            prop_assert_eq!((found.ideal, found.conflicts), (ideal, passes - ideal));
+            prop_assert!(found.collisions.is_none_or(|collisions| collisions == request.collisions()));
         }
     }
 }

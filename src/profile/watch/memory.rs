@@ -1,6 +1,6 @@
 //! Counts each instruction's memory requests. Affine addresses repeat from block to block, so their cost is kept.
 
-use super::coalescing::{BANK_BYTES, Request, SECTOR_BYTES};
+use super::coalescing::{BANK_BYTES, Passes, Request, SECTOR_BYTES};
 use super::trace::{Effect, Reach};
 use crate::ir::{Instruction, Shape, Space};
 use crate::ops::WARP_SIZE;
@@ -192,6 +192,7 @@ impl Cost {
     #[inline(always)]
     fn add(&mut self, direction: Direction, space: Space, request: Request, warp: usize) {
         let is_atomic = direction == Direction::Atomic;
+        let mut known_collisions = None;
         let (reach, passes) = match space {
             Space::Global => {
                 let sectors = request.sectors();
@@ -201,7 +202,8 @@ impl Cost {
                 (if is_atomic { Reach::GlobalAtomic } else { Reach::Global }, sectors.div_ceil(SECTORS_PER_PASS))
             }
             Space::Shared => {
-                let (ideal, conflicts) = request.bank_passes();
+                let Passes { ideal, conflicts, collisions } = request.bank_passes();
+                known_collisions = collisions;
                 self.shared_requests += 1;
                 self.bank_conflicts += conflicts;
                 (Reach::Shared, ideal + conflicts)
@@ -212,7 +214,11 @@ impl Cost {
                 (Reach::Local, request.bytes.div_ceil(BANK_BYTES))
             }
         };
-        let collisions = if is_atomic && reach != Reach::Local { request.collisions() } else { 0 };
+        let collisions = if is_atomic && reach != Reach::Local {
+            known_collisions.unwrap_or_else(|| request.collisions())
+        } else {
+            0
+        };
         self.collisions += collisions;
         self.lane_accesses += if reach == Reach::Local { 0 } else { request.lanes.count_ones() };
         self.effects[warp % GANG_WARPS] =
