@@ -14,10 +14,10 @@ mod slots;
 
 pub(crate) use control::ControlFlow;
 pub(crate) use dependence::{Dependence, Inputs};
-pub(crate) use pressure::register_pressure;
 pub(crate) use invariants::hoist_invariants;
 pub(crate) use liveness::Liveness;
 pub(crate) use loops::{Loop, Nesting};
 pub(crate) use nan_payloads::NanPayloads;
+pub(crate) use pressure::register_pressure;
 pub(crate) use simplify::simplify;
 pub(crate) use slots::Slots;

@@ -14,8 +14,8 @@ pub(super) struct Meetings {
     barriers: Box<[Generation; BARRIERS]>,
     /// One bit for each barrier that has arrivals.
     open: u32,
-    /// The threads that have entered each of the plan's rejoin points since the whole block last met.
-    entered: Vec<Threads>,
+    /// The threads that have entered each of the plan's rejoin points once, and twice, since the whole block last met.
+    entered: Vec<[Threads; 2]>,
     /// The positions of those that any has.
     visited: Vec<usize>,
 }
@@ -41,7 +41,7 @@ pub(super) struct Arrival {
 
 impl Meetings {
     pub(super) fn new(plan: &Plan) -> Meetings {
-        let entered = vec![Threads::default(); plan.rejoins.points.len()];
+        let entered = vec![Default::default(); plan.rejoins.points.len()];
         Meetings {
             block: 0,
             exited: Threads::default(),
@@ -61,10 +61,12 @@ impl Meetings {
     #[inline]
     pub(super) fn enter(&mut self, plan: &Plan, block: BlockId, lanes: Lanes) {
         if let Some(position) = plan.rejoins.position(block) {
-            if self.entered[position].is_empty() {
+            let [once, twice] = &mut self.entered[position];
+            if once.is_empty() {
                 self.visited.push(position);
             }
-            self.entered[position].add_gang(lanes);
+            twice.add_gang(once.among(lanes));
+            once.add_gang(lanes);
         }
     }
 
@@ -138,15 +140,16 @@ impl Meetings {
         self.find_skippers(plan, tally, waiter, (warp, members & self.exited.warp(warp)), Some(members));
     }
 
-    /// Reports those of the exited lanes that have been to a point which still lies ahead of `waiter`.
+    /// Reports those of the exited lanes that have been to a point after the meeting more often than `waiter` has.
     fn find_skippers(&self, plan: &Plan, tally: &mut Tally, waiter: Actor, exited: (usize, u32), mask: Option<u32>) {
         let (warp, mut suspects) = exited;
         let kind = if mask.is_some() { Kind::AbsentLane } else { Kind::SkippedBarrier };
         tally.next_event();
         for &position in &self.visited {
-            let (entered, point) = (&self.entered[position], plan.rejoins.points[position]);
-            let ahead = suspects & entered.warp(warp);
-            if ahead != 0 && !entered.contains(waiter.thread) && plan.rejoins.follows(point, waiter.site) {
+            let ([once, twice], point) = (&self.entered[position], plan.rejoins.points[position]);
+            let (further, is_repeat) = if once.contains(waiter.thread) { (twice, true) } else { (once, false) };
+            let ahead = if further.contains(waiter.thread) { 0 } else { suspects & further.warp(warp) };
+            if ahead != 0 && plan.rejoins.follows(point, waiter.site, is_repeat) {
                 suspects &= !ahead;
                 let point = plan.program.block(point);
                 let site = if point.issues.is_empty() { point.terminator_site } else { point.issues.start };
@@ -159,6 +162,6 @@ impl Meetings {
     }
 
     fn forget_paths(&mut self) {
-        self.visited.drain(..).for_each(|position| self.entered[position] = Threads::default());
+        self.visited.drain(..).for_each(|position| self.entered[position] = Default::default());
     }
 }

@@ -10,12 +10,16 @@ mod finding;
 mod initialised;
 mod meetings;
 mod mistake;
+mod operands;
 mod order;
 mod plan;
 mod shadow;
 mod stamp;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod threads;
+mod undefined;
 mod watcher;
 
 pub(crate) use finding::{Action, Finding, Findings, Kind, Memory, Party, Place};

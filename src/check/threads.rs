@@ -1,7 +1,7 @@
 //! Sets of a block's threads.
 
 use crate::ops::WARP_SIZE;
-use crate::simt::{Lanes, bits};
+use crate::simt::{Lanes, Mask, bits};
 
 pub(super) const BLOCK_WARPS: usize = 32;
 
@@ -23,6 +23,18 @@ impl Threads {
     pub(super) fn add_gang(&mut self, Lanes { first_warp, mask }: Lanes) {
         self.occupied |= mask.warps() << first_warp;
         self.lanes[first_warp..].iter_mut().zip(mask.words()).for_each(|(lanes, more)| *lanes |= more);
+    }
+
+    pub(super) fn remove(&mut self, warp: usize, lanes: u32) {
+        self.lanes[warp] &= !lanes;
+        self.occupied &= !(u32::from(self.lanes[warp] == 0) << warp);
+    }
+
+    /// Those of the lanes that are in the set.
+    #[inline]
+    pub(super) fn among(&self, Lanes { first_warp, mask }: Lanes) -> Lanes {
+        let own = std::array::from_fn(|warp| self.lanes.get(first_warp + warp).copied().unwrap_or(0));
+        Lanes { first_warp, mask: mask & Mask::from_words(own) }
     }
 
     pub(super) fn take(&mut self) -> Threads {

@@ -6,20 +6,20 @@ use std::sync::Arc;
 use super::Common;
 use super::backlog::Backlog;
 use super::copies::Copies;
+use super::finding::Action;
 use super::meetings::Meetings;
+use super::operands::{STORED_WORDS, lanes_where, stored_words};
 use super::order::BlockOrder;
-use super::shadow::{Operation, Role, Scene, Shadows, WarpAccess};
-use super::tally::Tally;
+use super::shadow::{Operation, Role, Scene, Shadows, UnwrittenRead, WarpAccess};
+use super::tally::{Actor, Tally};
 use super::threads::{threads_in, warps_of};
+use super::undefined::{Suspect, Undefined};
 use crate::ir::{
-    Access, AtomicKind, Barrier, BarrierKind, BlockId, Collective, Fence, Instruction, Operand, Service, Shape, SiteId,
-    Space,
+    Access, AtomicKind, Barrier, BarrierKind, BlockId, Collective, Fence, Instruction, Service, Shape, SiteId, Space,
+    Terminator,
 };
 use crate::ops::{WARP_SIZE, WarpPrimitive, WarpWords, mbarrier};
 use crate::simt::{Addresses, BlockContext, Gang, Lanes, Watcher, bits};
-
-/// The words in the widest store.
-const STORED_WORDS: usize = 8;
 
 pub(crate) struct PlaceWatcher {
     common: Arc<Common>,
@@ -30,6 +30,9 @@ pub(crate) struct PlaceWatcher {
     /// For each warp, once the place has seen a copy.
     copies: Vec<Copies>,
     stored: Box<[WarpWords; STORED_WORDS]>,
+    undefined: Undefined,
+    /// A thread has just learnt something from a flag.
+    has_news: bool,
     pub(super) tally: Tally,
 }
 
@@ -49,6 +52,8 @@ impl PlaceWatcher {
             backlog: Backlog::default(),
             copies: Vec::new(),
             stored: Box::default(),
+            undefined: Undefined::default(),
+            has_news: false,
             tally: Tally::default(),
             common,
         }
@@ -113,6 +118,36 @@ impl PlaceWatcher {
                 self.copies[warp]
                     .issue(&warp_access, self.order.now, |end| self.shadows.access(end, scene!(self, None)));
             }
+            if !self.shadows.unwritten.is_empty() {
+                self.suspect_reads(instruction);
+            }
+        }
+    }
+
+    /// An atomic uses what it reads at once, and a load that nothing uses is only there to read.
+    #[cold]
+    fn suspect_reads(&mut self, &Instruction { site, ref shape }: &Instruction) {
+        let is_followed = matches!(shape, Shape::Load { .. }) && self.common.plan.is_used(site);
+        // The elements of one thread's vector are one read.
+        for elements in self.shadows.unwritten.chunk_by(|a, b| a.thread == b.thread) {
+            let UnwrittenRead { thread, ref place, .. } = elements[0];
+            let suspect =
+                Suspect::new(Actor { block: self.order.block, thread, site, action: Action::Read }, place.clone());
+            if is_followed {
+                elements
+                    .iter()
+                    .for_each(|read| self.undefined.set(shape.results()[read.element], thread, suspect.clone()));
+            } else {
+                suspect.report(&mut self.tally);
+            }
+        }
+        self.shadows.unwritten.clear();
+    }
+
+    #[inline(always)]
+    fn consume(&mut self, shape: &Shape, lanes: Lanes) {
+        if !self.undefined.is_idle() {
+            self.undefined.consume(shape.operands(), shape.results(), lanes, &mut self.tally);
         }
     }
 
@@ -128,7 +163,7 @@ impl PlaceWatcher {
             let flags = elements.map(|offset| (space, address.wrapping_add(offset.into())));
             for flag in flags.filter(|_| matches!(space, Space::Shared | Space::Global)) {
                 match &instruction.shape {
-                    Shape::Load { .. } => self.order.read_flag(thread, flag, semantics, device),
+                    Shape::Load { .. } => self.has_news |= self.order.read_flag(thread, flag, semantics, device),
                     Shape::Atomic { kind: AtomicKind::Mbarrier, op, operands, .. } => {
                         let state =
                             mbarriers.entry(address).or_insert_with(|| context.shared().get(address).unwrap_or(0));
@@ -139,7 +174,7 @@ impl PlaceWatcher {
                     }
                     Shape::Atomic { .. } => {
                         if self.common.plan.conduct(instruction, access).observes {
-                            self.order.read_flag(thread, flag, semantics, device);
+                            self.has_news |= self.order.read_flag(thread, flag, semantics, device);
                         }
                         self.order.write_flag(thread, flag, semantics, device);
                     }
@@ -179,36 +214,8 @@ struct AccessEvent<'e, G> {
     context: &'e BlockContext<'e>,
 }
 
-#[inline]
-fn lanes_where(addresses: &[u64; WARP_SIZE], holds: impl Fn(u64) -> bool) -> u32 {
-    (0..WARP_SIZE).fold(0, |lanes, lane| lanes | u32::from(holds(addresses[lane])) << lane)
-}
-
 fn is_shared(generic: u64) -> bool {
     Space::Generic.resolve(generic).0 == Space::Shared
-}
-
-/// Lays out what each lane of one of the gang's warps stores as words, and gives their number.
-#[inline]
-fn stored_words<'a>(
-    access: &Access,
-    values: &[Operand],
-    gang: &impl Gang<'a>,
-    warp: usize,
-    words: &mut [WarpWords; STORED_WORDS],
-) -> usize {
-    let bytes = usize::from(access.element_bytes);
-    for (offset, &value) in (0..4 * STORED_WORDS).step_by(bytes).zip(values) {
-        let (word, shift) = (offset / 4, offset % 4 * 8);
-        if bytes == 8 {
-            let wide: [u64; WARP_SIZE] = std::array::from_fn(|lane| gang.read(value, warp * WARP_SIZE + lane));
-            (words[word], words[word + 1]) = (wide.map(|bits| bits as u32), wide.map(|bits| (bits >> 32) as u32));
-        } else {
-            let lanes = words[word].iter_mut().zip(gang.read_warp(value, warp));
-            lanes.for_each(|(word, bits)| *word = *word & !(u32::MAX << shift) | bits << shift);
-        }
-    }
-    (access.bytes() as usize).div_ceil(4).min(STORED_WORDS)
 }
 
 impl Watcher for PlaceWatcher {
@@ -216,6 +223,7 @@ impl Watcher for PlaceWatcher {
         self.order.start(linear_index);
         self.meetings.start(linear_index);
         self.shadows.start_block();
+        self.undefined.clear();
         self.backlog.restart(false);
     }
 
@@ -243,9 +251,15 @@ impl Watcher for PlaceWatcher {
         context: &BlockContext,
     ) {
         let Some(access) = instruction.shape.access() else { return };
+        self.consume(&instruction.shape, lanes);
         let conduct = self.common.plan.conduct(instruction, access);
-        let operation =
-            Operation { site: instruction.site, space: access.space, bytes: access.bytes().into(), conduct };
+        let operation = Operation {
+            site: instruction.site,
+            space: access.space,
+            bytes: access.bytes().into(),
+            element_bytes: access.element_bytes,
+            conduct,
+        };
         match access.space {
             Space::Const | Space::Param => return,
             Space::Shared if self.can_put_off(operation, lanes, addresses) => {
@@ -266,7 +280,31 @@ impl Watcher for PlaceWatcher {
         }
     }
 
+    #[inline(always)]
+    fn compute<'a>(&mut self, instruction: &Instruction, lanes: Lanes, gang: &impl Gang<'a>) {
+        if !self.undefined.is_idle()
+            && let Shape::Compute { op, operands, result } = &instruction.shape
+        {
+            self.undefined.compute((op, operands, *result), lanes, gang);
+        }
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, terminator: &Terminator, lanes: Lanes) {
+        if !self.undefined.is_idle() {
+            self.undefined.consume(terminator.operands().into_iter(), terminator.results(), lanes, &mut self.tally);
+        }
+    }
+
+    /// Otherwise the first block through a grid barrier would reach the next one before the others had left this one.
+    /// They would then acquire its second arrival, and that would hide every race in between.
+    #[inline(always)]
+    fn asks_to_yield(&mut self) -> bool {
+        std::mem::take(&mut self.has_news)
+    }
+
     fn effect<'a>(&mut self, instruction: &Instruction, lanes: Lanes, gang: &impl Gang<'a>) {
+        self.consume(&instruction.shape, lanes);
         match &instruction.shape {
             Shape::Fence(Fence::Memory(scope)) => {
                 self.order.fence(warps_of(lanes).flat_map(|(warp, lanes)| threads_in(warp, lanes)), *scope);

@@ -42,7 +42,9 @@ impl Warp<'_> {
         if let Some(access) = instruction.shape.access() {
             let addresses = std::array::from_fn(|lane| self.thread(lane).address(access, context));
             watcher.access(instruction, lanes, &Addresses::Listed(&[addresses]), self, context);
-        } else if !matches!(instruction.shape, Shape::Compute { .. }) {
+        } else if matches!(instruction.shape, Shape::Compute { .. }) {
+            watcher.compute(instruction, lanes, self);
+        } else {
             watcher.effect(instruction, lanes, self);
         }
     }

@@ -1,7 +1,7 @@
 //! The events through which the profiler and the checker see a launch. No engine knows them by name.
 
 use super::{BlockContext, GANG_THREADS, GANG_WARPS, Gang, Mask};
-use crate::ir::{Barrier, BlockId, Collective, Instruction, SiteId};
+use crate::ir::{Barrier, BlockId, Collective, Instruction, SiteId, Terminator};
 use crate::ops::WARP_SIZE;
 
 /// Sees a whole launch. It is a generic parameter, so an unobserved launch has no trace of it.
@@ -48,6 +48,14 @@ pub(crate) trait Watcher {
         gang: &impl Gang<'a>,
         context: &BlockContext,
     ) {
+    }
+    /// Comes before a computation.
+    fn compute<'a>(&mut self, instruction: &Instruction, lanes: Lanes, gang: &impl Gang<'a>) {}
+    /// Comes before the terminator, which has the engine's operands.
+    fn leave(&mut self, terminator: &Terminator, lanes: Lanes) {}
+    /// Whether the running lanes should let all other warps and blocks have a turn first.
+    fn asks_to_yield(&mut self) -> bool {
+        false
     }
     /// Comes before a fence or a service.
     fn effect<'a>(&mut self, instruction: &Instruction, lanes: Lanes, gang: &impl Gang<'a>) {}

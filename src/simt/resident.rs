@@ -68,8 +68,9 @@ impl<'a, G: Gang<'a>> ResidentGang<G> {
                     continue 'groups;
                 }
                 let facts = control.block(group.block);
-                let is_polling = facts.polls && may_yield;
-                if is_polling || *budget < 0 {
+                let is_asked = watcher.asks_to_yield();
+                let is_polling = facts.polls && may_yield || is_asked && control.polls();
+                if is_polling || is_asked || *budget < 0 {
                     self.flow.give_way(group, is_polling);
                     return Ok(Pause::Yielded(group));
                 }
@@ -80,6 +81,7 @@ impl<'a, G: Gang<'a>> ResidentGang<G> {
                 self.gang.execute(group.block, context, watcher)?;
                 let block = program.block(group.block);
                 let site = block.terminator_site;
+                watcher.leave(&block.terminator, self.lanes(group.lanes));
                 match &block.terminator {
                     Terminator::Jump(next) => group.block = *next,
                     Terminator::Branch { targets, .. } => self.branch(&mut group, *targets, facts.join, watcher),

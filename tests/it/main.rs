@@ -1,5 +1,6 @@
 //! The integration tests, as one binary, since each further one would cost a link.
 
+mod check;
 mod command_line;
 mod compare;
 mod cuda_source;

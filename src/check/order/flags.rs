@@ -32,21 +32,23 @@ impl BlockOrder {
         }
     }
 
+    /// Says whether the thread has learnt anything.
     pub(in crate::check) fn read_flag(
         &mut self,
         thread: usize,
         flag: Flag,
         (order, scope): (Order, Scope),
         device: &mut DeviceFlags,
-    ) {
+    ) -> bool {
         let clock = |release: Option<&mut Release>| release.map(|release| release.clock().clone()).unwrap_or_default();
         let near = clock(self.flags.get_mut(&flag));
         let far = clock(reaches_device(flag, scope).then(|| device.get_mut(&flag.1)).flatten());
         if near.is_empty() && far.is_empty() {
-            return;
+            return false;
         }
         self.knowledge_of(thread);
         let own = &mut self.own[thread];
+        let before = [own.known.clone(), own.heard.block.clone(), own.heard.device.clone()];
         if matches!(order, Order::Acquire | Order::AcquireRelease) {
             own.known.join(&near);
             own.known.join(&far);
@@ -54,6 +56,7 @@ impl BlockOrder {
             own.heard.block.join(&near);
             join_again(&mut own.heard.device, far, &mut self.last_join);
         }
+        !(own.known.is(&before[0]) && own.heard.block.is(&before[1]) && own.heard.device.is(&before[2]))
     }
 
     pub(in crate::check) fn write_flag(

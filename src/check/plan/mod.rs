@@ -34,8 +34,8 @@ pub(super) struct Plan {
 
 #[derive(Clone, Copy, Default)]
 struct SiteFacts {
-    /// An atomic whose result is used.
-    observes: bool,
+    /// Some instruction uses what it loads.
+    is_used: bool,
     /// A plain load of the first guess for a compare-and-swap, which makes a stale value harmless.
     guesses: bool,
     is_volatile: bool,
@@ -67,7 +67,7 @@ impl Plan {
         let facts = self.sites[instruction.site.index()];
         let (reads, writes, observes) = match instruction.shape {
             Shape::Load { .. } => (true, false, access.order.is_strong()),
-            Shape::Atomic { kind, .. } => (kind != AtomicKind::Exchange, true, facts.observes),
+            Shape::Atomic { kind, .. } => (kind != AtomicKind::Exchange, true, facts.is_used),
             _ => (false, true, false),
         };
         let strength = match access.scope {
@@ -78,6 +78,10 @@ impl Plan {
         let relies_on_lockstep = facts.is_volatile && !writes && self.never_polls;
         let is_async = access.order == Order::Async;
         Conduct { role: Role { writes, strength }, reads, observes, relies_on_lockstep, is_async }
+    }
+
+    pub(super) fn is_used(&self, site: SiteId) -> bool {
+        self.sites[site.index()].is_used
     }
 
     pub(super) fn is_volatile(&self, site: SiteId) -> bool {
@@ -115,11 +119,10 @@ fn site_facts(program: &Program) -> Vec<SiteFacts> {
     let mut sites = vec![SiteFacts::default(); program.sites.len()];
     for Instruction { site, shape } in program.instructions() {
         let Some(access) = shape.access() else { continue };
-        sites[site.index()] = SiteFacts {
-            observes: shape.results().iter().any(|result| used.contains(result)),
-            guesses: matches!(shape, Shape::Load { .. }) && swapped.contains(&place(access)),
-            is_volatile: access.order == Order::Volatile,
-        };
+        let facts = &mut sites[site.index()];
+        facts.is_used |= shape.results().iter().any(|result| used.contains(result));
+        facts.guesses |= matches!(shape, Shape::Load { .. }) && swapped.contains(&place(access));
+        facts.is_volatile |= access.order == Order::Volatile;
     }
     sites
 }

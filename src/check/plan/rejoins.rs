@@ -3,6 +3,7 @@
 //! That tells skipping from an early return, which is allowed.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use crate::analysis::ControlFlow;
 use crate::ir::{BlockId, Program, Shape, SiteId, Terminator};
@@ -15,6 +16,9 @@ pub(in crate::check) struct Rejoins {
     /// For each block, its position in `points`.
     positions: Vec<Option<u32>>,
     pub points: Vec<BlockId>,
+    /// Each block's position in the order of nesting, and the positions that its innermost loop covers.
+    ranks: Vec<usize>,
+    loops: Vec<Range<usize>>,
 }
 
 impl Rejoins {
@@ -41,7 +45,12 @@ impl Rejoins {
         let mut positions = vec![None; program.blocks.len()];
         (0..).zip(&points).for_each(|(position, id)| positions[id.index()] = Some(position));
         let meetings = meetings.into_iter().map(|id| (program.block(id).terminator_site, id)).collect();
-        Rejoins { joins, meetings, positions, points }
+        let (nesting, mut ranks, mut loops) = (&control.nesting, vec![0; joins.len()], vec![0..0; joins.len()]);
+        nesting.order.iter().enumerate().for_each(|(rank, id)| ranks[id.index()] = rank);
+        for a_loop in &nesting.loops {
+            nesting.blocks_of(a_loop).iter().for_each(|id| loops[id.index()] = a_loop.blocks.clone());
+        }
+        Rejoins { joins, meetings, positions, points, ranks, loops }
     }
 
     #[inline]
@@ -49,10 +58,12 @@ impl Rejoins {
         self.positions[block.index()].map(|position| position as usize)
     }
 
-    /// Whether every thread that passes the meeting at `site` comes to `point` later.
-    pub(in crate::check) fn follows(&self, point: BlockId, site: SiteId) -> bool {
-        let later = std::iter::successors(self.meetings.get(&site).copied(), |block| self.joins[block.index()]);
-        later.skip(1).take(self.joins.len()).any(|block| block == point)
+    /// Whether every thread that passes the meeting at `site` comes to `point` later, and if asked, only once.
+    pub(in crate::check) fn follows(&self, point: BlockId, site: SiteId, only_once: bool) -> bool {
+        let Some(&meeting) = self.meetings.get(&site) else { return false };
+        let later = std::iter::successors(self.joins[meeting.index()], |block| self.joins[block.index()]);
+        let shares_its_loop = || self.loops[point.index()].contains(&self.ranks[meeting.index()]);
+        (!only_once || shares_its_loop()) && later.take(self.joins.len()).any(|block| block == point)
     }
 }
 

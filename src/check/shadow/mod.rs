@@ -17,11 +17,11 @@ use page::{PAGE_BYTES, Page};
 use run::Run;
 
 use super::Common;
-use super::finding::{Action, Kind, Memory, Place};
+use super::finding::{Memory, Place};
 use super::initialised::PrivateBits;
 use super::order::BlockOrder;
 use super::stamp::{IN_FLIGHT, Time};
-use super::tally::{Actor, Mistake, Tally};
+use super::tally::Tally;
 use crate::ir::{SiteId, Space};
 use crate::ops::{WARP_SIZE, WarpWords};
 use crate::simt::Grid;
@@ -68,6 +68,7 @@ pub(super) struct Operation {
     pub site: SiteId,
     pub space: Space,
     pub bytes: u64,
+    pub element_bytes: u8,
     pub conduct: Conduct,
 }
 
@@ -81,6 +82,13 @@ pub(super) struct WarpAccess<'a> {
     pub stored: &'a [WarpWords],
     /// If this is the end of an asynchronous copy, when that began.
     pub issued: Option<Time>,
+}
+
+/// An element that a thread has read, and its first byte that nothing has written.
+pub(super) struct UnwrittenRead {
+    pub thread: usize,
+    pub element: usize,
+    pub place: Place,
 }
 
 /// All else that judging an access takes.
@@ -102,6 +110,8 @@ pub(super) struct Shadows {
     local_written: Vec<PrivateBits>,
     /// The buffer that each instruction last used, by its site.
     recent: [Option<Arc<Buffer>>; CACHED_BUFFERS],
+    /// Left by the last access, for its caller to take.
+    pub unwritten: Vec<UnwrittenRead>,
 }
 
 impl Shadows {
@@ -115,6 +125,7 @@ impl Shadows {
             shared_written: PrivateBits::default(),
             local_written: vec![PrivateBits::default(); threads_with_local],
             recent: [const { None }; CACHED_BUFFERS],
+            unwritten: Vec::new(),
         }
     }
 
@@ -159,7 +170,7 @@ impl Shadows {
     #[inline]
     fn access_shared(&mut self, run: Run, access: &WarpAccess, scene: &mut Scene) -> Option<()> {
         let run = run.up_to(self.shared_bytes)?;
-        scene.use_private(&mut self.shared_written, Memory::Shared, run, access);
+        access.use_private(run, &mut self.shared_written, Memory::Shared, &mut self.unwritten);
         let mut judge = scene.judge(access, self.tenant, None)?;
         run.for_each_page(|start, part| {
             judge.page_address = start;
@@ -171,7 +182,8 @@ impl Shadows {
     #[inline]
     fn access_local(&mut self, run: Run, access: &WarpAccess, scene: &mut Scene) -> Option<()> {
         let run = run.up_to(scene.common.plan.program.local_bytes.into())?;
-        scene.use_private(self.local_written.get_mut(access.warp * WARP_SIZE + run.lane)?, Memory::Local, run, access);
+        let written = self.local_written.get_mut(access.warp * WARP_SIZE + run.lane)?;
+        access.use_private(run, written, Memory::Local, &mut self.unwritten);
         Some(())
     }
 
@@ -186,7 +198,8 @@ impl Shadows {
         let run = run.up_to(buffer.addresses.end)?;
         if let Some(written) = &buffer.written {
             let (start, run) = (buffer.addresses.start, run.relative_to(buffer.addresses.start));
-            scene.expect_written(run, access, |bytes| written.first_unwritten(bytes), |at| buffer.place(start + at));
+            let place = |offset| buffer.place(start + offset);
+            access.expect_written(run, |bytes| written.first_unwritten(bytes), place, &mut self.unwritten);
             if conduct.role.writes {
                 written.mark(run.span());
             }
@@ -203,37 +216,39 @@ impl Shadows {
     }
 }
 
-impl Scene<'_> {
+impl WarpAccess<'_> {
     #[inline]
-    fn use_private(&mut self, written: &mut PrivateBits, space: Memory, run: Run, access: &WarpAccess) {
+    fn use_private(&self, run: Run, written: &mut PrivateBits, space: Memory, unwritten: &mut Vec<UnwrittenRead>) {
         let place = |offset| Place { space, buffer: None, base: 0, offset };
-        self.expect_written(run, access, |bytes| written.first_unwritten(bytes), place);
-        if access.operation.conduct.role.writes {
+        self.expect_written(run, |bytes| written.first_unwritten(bytes), place, unwritten);
+        if self.operation.conduct.role.writes {
             written.mark(run.span());
         }
     }
 
     #[inline]
     fn expect_written(
-        &mut self,
+        &self,
         run: Run,
-        access: &WarpAccess,
         first_unwritten: impl Fn(Range<u64>) -> Option<u64>,
         place: impl Fn(u64) -> Place,
+        unwritten: &mut Vec<UnwrittenRead>,
     ) {
-        if !access.operation.conduct.reads || access.issued.is_some() || first_unwritten(run.span()).is_none() {
+        if !self.operation.conduct.reads || self.issued.is_some() || first_unwritten(run.span()).is_none() {
             return;
         }
+        let bytes = self.operation.element_bytes;
         for lane in run.single_lanes() {
-            if let Some(offset) = first_unwritten(lane.span()) {
-                let (block, thread) = (self.order.block, access.warp * WARP_SIZE + lane.lane);
-                let culprit = Actor { block, thread, site: access.operation.site, action: Action::Read };
-                let mistake = Mistake { kind: Kind::UninitialisedRead, other: None, culprit, mask: None };
-                self.tally.note(mistake, || Some(place(offset)));
+            for (element, start) in lane.span().step_by(bytes.into()).enumerate() {
+                let thread = self.warp * WARP_SIZE + lane.lane;
+                let offset = first_unwritten(start..start + u64::from(bytes));
+                unwritten.extend(offset.map(|offset| UnwrittenRead { thread, element, place: place(offset) }));
             }
         }
     }
+}
 
+impl Scene<'_> {
     /// `None` once the block has run out of times.
     #[inline]
     fn judge<'j>(&'j mut self, access: &'j WarpAccess, block: u64, buffer: Option<&'j Buffer>) -> Option<Judge<'j>> {

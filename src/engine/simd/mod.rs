@@ -115,13 +115,16 @@ impl<'a> SimdGang<'a> {
         (self.engine.program.registers[reg.index()], self.engine.layout.slot(Operand::Reg(reg)))
     }
 
+    #[inline(always)]
     fn report(&self, step: &Step, context: &BlockContext<'a>, watcher: &mut impl Watcher) {
         let lanes =
             Lanes { first_warp: self.registers.geometry.first_thread / WARP_SIZE, mask: *self.registers.active() };
         match step.instruction.shape {
-            Shape::Compute { .. } => {}
+            Shape::Compute { .. } => watcher.compute(&step.instruction, lanes, self),
             Shape::Fence(_) | Shape::Service { .. } => watcher.effect(&step.instruction, lanes, self),
-            _ => self.with_addresses(step, context, |addresses| watcher.access(&step.instruction, lanes, addresses, self, context)),
+            _ => self.with_addresses(step, context, |addresses| {
+                watcher.access(&step.instruction, lanes, addresses, self, context)
+            }),
         }
     }
 }

@@ -1,0 +1,149 @@
+// Order within a block, and the barriers and warp masks themselves.
+#include "common.cuh"
+
+__device__ void bar_sync(int id, int threads) { asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory"); }
+__device__ void bar_arrive(int id, int threads) { asm volatile("bar.arrive %0, %1;" ::"r"(id), "r"(threads) : "memory"); }
+
+TWINS(through_global) {
+    a[T] = T;
+    right ? __syncthreads() : __syncwarp();
+    b[T] = a[T ^ 32];
+}
+
+// The reads are only listed until the write comes.
+TWINS(overwrite) {
+    __shared__ u32 s[64];
+    s[T] = T;
+    __syncthreads();
+    b[T] = s[T ^ 32];
+    right ? __syncthreads() : __syncwarp();
+    s[T] = 0;
+    opaque();
+}
+
+TWINS(half_warps) {
+    __shared__ u32 s[32];
+    s[T] = T;
+    __syncwarp(T < 16 ? 0xffff : 0xffff0000);
+    b[T] = s[T ^ (right ? 8 : 16)];
+}
+
+// What lane 0 wrote reaches lane 2 by way of lane 1.
+TWINS(relay) {
+    if (T == 0) a[0] = 1;
+    if (T < 2 && right) __syncwarp(3);
+    if (T == 1 || T == 2) __syncwarp(6);
+    if (T == 2) b[0] = a[0];
+}
+
+TWINS(lockstep) {
+    __shared__ volatile u32 s[32];
+    s[T] = T;
+    if (right) __syncwarp();
+    b[T] = s[T ^ 1];
+}
+
+// An arrival publishes only what came before it.
+TWINS(handover) {
+    if (T < 32) {
+        if (!right) bar_arrive(1, 64);
+        a[T] = T;
+        if (right) bar_arrive(1, 64);
+    } else {
+        bar_sync(1, 64);
+        b[T] = a[T - 32];
+    }
+}
+
+// Three warps read. The wrong twin leaves the middle one out of the barrier before the write.
+TWINS(middle_reader) {
+    __shared__ u32 s;
+    if (T == 0) s = 1;
+    __syncthreads();
+    b[T] = s;
+    if (right || T / 32 != 1) bar_sync(1, right ? 96 : 64);
+    if (T == 0) s = 2;
+    opaque();
+}
+
+TWINS(skip_barrier) {
+    if (T >= 40 && right) return;
+    if (T < 40) __syncthreads();
+    b[T] = T;
+}
+
+TWINS(uneven_loop) {
+#pragma unroll 1
+    for (u32 round = 0; round < a[0] + 3; round++) {
+        if (right && round > T / 32) return;
+        if (round <= T / 32) __syncthreads();
+        b[T] += round;
+    }
+}
+
+TWINS(arms) {
+    if (right ? B & 1 : T & 32) {
+        atomicAdd(a + T, 1);
+        __syncthreads();
+        atomicOr(b + T, 1);
+    } else {
+        atomicXor(b + T, 2);
+        __syncthreads();
+        atomicMax(a + T, 2);
+    }
+}
+
+TWINS(unnamed_lanes) { b[T] = __ballot_sync(right ? FULL : 0xffff, T & 1); }
+
+TWINS(absent_lanes) {
+    u32 v = T;
+    if (T < 20) v = __shfl_sync(right ? 0xfffff : FULL, v, 0);
+    b[T] = v;
+}
+
+KERNEL(exited_lanes) {
+    if (T >= 20) return;
+    b[T] = __shfl_sync(FULL, T, 0);
+}
+
+TWINS(async_copy) {
+    __shared__ u32 s[2][32];
+    for (int stage = 0; stage < 2; stage++)
+        asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;\n\tcp.async.commit_group;"
+                     ::"r"(shared_address(&s[stage][T])), "l"(a + T), "r"(T % 5) : "memory");
+    asm volatile("cp.async.wait_group 1;" ::: "memory");
+    b[T] = s[right ? 0 : 1][T];
+}
+
+// Each thread's wait covers only its own copies, so it must come before the barrier.
+TWINS(shared_copy) {
+    __shared__ u32 s[64];
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(s + T)), "l"(a + T) : "memory");
+    if (!right) __syncthreads();
+    asm volatile("cp.async.wait_all;" ::: "memory");
+    if (right) __syncthreads();
+    b[T] = s[T ^ 32];
+}
+
+__device__ void mbarrier_arrive(u32 barrier) { asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(barrier) : "memory"); }
+
+__device__ void mbarrier_wait(u32 barrier, u32 parity) {
+    for (u32 done = 0; !done;)
+        asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+                     : "=r"(done) : "r"(barrier), "r"(parity) : "memory");
+}
+
+// The wrong twin writes in the second phase, and reads after waiting only for the first.
+TWINS(phases) {
+    __shared__ unsigned long long state;
+    u32 barrier = shared_address(&state);
+    if (T == 0) asm volatile("mbarrier.init.shared.b64 [%0], 64;" ::"r"(barrier) : "memory");
+    __syncthreads();
+    mbarrier_arrive(barrier);
+    mbarrier_wait(barrier, 0);
+    if (T >= 32) a[T] = T;
+    if (T >= 32 || right) mbarrier_arrive(barrier);
+    if (T >= 32) return;
+    mbarrier_wait(barrier, right);
+    b[T] = a[T + 32];
+}
