@@ -2,6 +2,7 @@
 
 #[cfg(drop_in)]
 mod drop_in;
+mod growth;
 mod overheads;
 mod workloads;
 
@@ -25,6 +26,6 @@ criterion_group! {
         .sample_size(10)
         .warm_up_time(Duration::from_millis(300))
         .measurement_time(Duration::from_secs(2));
-    targets = workloads::every_side, overheads::large_module, overheads::empty_kernel, runtime_api
+    targets = workloads::every_side, overheads::large_module, overheads::empty_kernel, growth::kernels, runtime_api
 }
 criterion_main!(benches);

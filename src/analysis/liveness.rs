@@ -2,9 +2,12 @@
 
 use crate::ir::{BlockId, Operand, Program, Reg, Terminator};
 
+/// The exact answer can be as large as blocks times registers. Past this many steps it is given up for a coarse one.
+const MAX_STEPS: usize = 1 << 23;
+
 #[derive(Debug)]
 pub(crate) struct Liveness {
-    /// Sorted, for each block. One more entry stands for "a function has returned".
+    /// Sorted, for each block. One more entry stands for "a function has returned". A coarse answer has that alone.
     live_in: Vec<Vec<Reg>>,
 }
 
@@ -36,11 +39,19 @@ impl Liveness {
 
         let mut live_in = vec![Vec::new(); returned + 1];
         let mut last_written = vec![None; returned + 1];
-        for (reg, (mut pending, writers)) in (0..).map(Reg).zip(read_in.into_iter().zip(written_in)) {
+        let (mut pending, mut steps) = (Vec::<usize>::new(), 0);
+        for (reg, (readers, writers)) in (0..).map(Reg).zip(read_in.iter().zip(written_in)) {
+            if steps > MAX_STEPS {
+                let crossing = (0..).map(Reg).zip(&read_in).filter(|(_, readers)| !readers.is_empty());
+                return Liveness { live_in: vec![crossing.map(|(reg, _)| reg).collect()] };
+            }
             writers.into_iter().for_each(|block| last_written[block] = Some(reg));
+            pending.extend(readers);
             while let Some(block) = pending.pop() {
-                if live_in[block].last() != Some(&reg) {
-                    live_in[block].push(reg);
+                let live = &mut live_in[block];
+                if live.last() != Some(&reg) {
+                    live.push(reg);
+                    steps += predecessors[block].len();
                     pending.extend(predecessors[block].iter().filter(|&&before| last_written[before] != Some(reg)));
                 }
             }
@@ -48,8 +59,14 @@ impl Liveness {
         Liveness { live_in }
     }
 
+    /// If the answer is coarse: the registers that any block takes from another, which all count as live everywhere.
+    /// Whoever would visit them for each block must ask this first.
+    pub(crate) fn everywhere(&self) -> Option<&[Reg]> {
+        if let [coarse] = &self.live_in[..] { Some(coarse) } else { None }
+    }
+
     pub(crate) fn at_start(&self, block: BlockId) -> &[Reg] {
-        &self.live_in[block.index()]
+        self.everywhere().unwrap_or_else(|| &self.live_in[block.index()])
     }
 
     /// For each register, whether it is written in one place, which every path to a use passes.
@@ -64,11 +81,17 @@ impl Liveness {
 
     /// The registers that matter after the terminator, some of them more than once.
     pub(crate) fn after<'a>(&'a self, terminator: &'a Terminator) -> impl Iterator<Item = Reg> + 'a {
-        followers(terminator, self.live_in.len() - 1).flat_map(|next| self.live_in[next].iter().copied())
+        self.sets_after(terminator).flatten().copied()
     }
 
     pub(crate) fn is_live_after(&self, terminator: &Terminator, reg: Reg) -> bool {
-        followers(terminator, self.live_in.len() - 1).any(|next| self.live_in[next].binary_search(&reg).is_ok())
+        self.sets_after(terminator).any(|live| live.binary_search(&reg).is_ok())
+    }
+
+    fn sets_after<'a>(&'a self, terminator: &'a Terminator) -> impl Iterator<Item = &'a Vec<Reg>> {
+        let last = self.live_in.len() - 1;
+        let distinct = if self.everywhere().is_some() { 1 } else { usize::MAX };
+        followers(terminator, last).take(distinct).map(move |next| &self.live_in[next.min(last)])
     }
 }
 

@@ -10,6 +10,8 @@ use crate::ir::BlockId;
 
 /// Loops nested deeper are left as part of the enclosing one, which keeps the time linear.
 const MAX_DEPTH: usize = 48;
+/// So are inner loops once this many blocks have been arranged, each counted for every loop that it is in.
+const MAX_BLOCKS: usize = 1 << 19;
 
 #[derive(Debug)]
 pub(crate) struct Nesting {
@@ -37,7 +39,7 @@ impl Nesting {
             done += 1;
         }
         let mut nesting = Nesting { order: Vec::new(), loops: Vec::new(), reducible: true };
-        nesting.arrange(reachable, None, 0, &successors);
+        nesting.arrange(reachable, None, 0, &mut 0, &successors);
         nesting
     }
 
@@ -51,6 +53,7 @@ impl Nesting {
         mut blocks: Vec<BlockId>,
         header: Option<BlockId>,
         depth: usize,
+        arranged: &mut usize,
         successors: &impl Fn(BlockId) -> &'a [BlockId],
     ) {
         // Where the graph leaves a choice, this keeps the order of the text.
@@ -75,15 +78,17 @@ impl Nesting {
                 graph.neighbors_directed(node, petgraph::Incoming).any(|previous| !inside.contains(&previous))
             };
             let entries: Vec<BlockId> = component.iter().filter(is_entry).map(|&node| graph[node]).collect();
-            self.reducible &= entries.len() <= 1 && depth < MAX_DEPTH;
-            if depth == MAX_DEPTH {
+            let is_too_deep = depth == MAX_DEPTH || depth > 0 && *arranged > MAX_BLOCKS;
+            self.reducible &= entries.len() <= 1 && !is_too_deep;
+            if is_too_deep {
                 self.order.extend(members);
                 continue;
             }
+            *arranged += component.len();
             let start = self.order.len();
             self.loops.push(Loop { blocks: start..start + component.len() });
             let header = entries.into_iter().min().or_else(|| members.clone().min());
-            self.arrange(members.collect(), header, depth + 1, successors);
+            self.arrange(members.collect(), header, depth + 1, arranged, successors);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod control;
 mod dependence;
+mod dominators;
 mod invariants;
 mod liveness;
 mod loops;
@@ -16,7 +17,7 @@ pub(crate) use control::ControlFlow;
 pub(crate) use dependence::{Dependence, Inputs};
 pub(crate) use invariants::hoist_invariants;
 pub(crate) use liveness::Liveness;
-pub(crate) use loops::{Loop, Nesting};
+pub(crate) use loops::Nesting;
 pub(crate) use nan_payloads::NanPayloads;
 pub(crate) use pressure::register_pressure;
 pub(crate) use simplify::simplify;

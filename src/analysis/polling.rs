@@ -7,6 +7,9 @@ use std::collections::HashSet;
 use super::Nesting;
 use crate::ir::{BlockId, Instruction, Operand, Program, Reg, Service, Shape, Space, Terminator};
 
+/// Steps along the sides of branches, past which every branch counts as steered. It keeps the time linear.
+const MAX_STEPS: usize = 1 << 24;
+
 /// For each block, whether it heads such a loop.
 pub(super) fn headers(program: &Program, nesting: &Nesting, joins: &[Option<BlockId>]) -> Vec<bool> {
     let mut polls = vec![false; program.blocks.len()];
@@ -89,7 +92,7 @@ fn steered_by_others(program: &Program, joins: &[Option<BlockId>]) -> Vec<bool> 
         link(&mut block.terminator.operands().into_iter(), None, &results.chain([branch(id)]).collect::<Vec<_>>());
     }
 
-    let mut affected = vec![false; affects.len()];
+    let (mut affected, mut steps) = (vec![false; affects.len()], 0);
     while let Some(node) = pending.pop() {
         if std::mem::replace(&mut affected[node], true) {
             continue;
@@ -98,7 +101,13 @@ fn steered_by_others(program: &Program, joins: &[Option<BlockId>]) -> Vec<bool> 
         if let Some(index) = node.checked_sub(registers + blocks).filter(|&index| index < blocks) {
             for &first in program.blocks[index].terminator.successors() {
                 let side = std::iter::successors(Some(first), |block| joins[block.index()]);
-                pending.extend(side.take(blocks).take_while(|&block| Some(block) != joins[index]).map(reached));
+                for block in side.take_while(|&block| Some(block) != joins[index]) {
+                    steps += 1;
+                    if steps > MAX_STEPS {
+                        return vec![true; blocks];
+                    }
+                    pending.extend(Some(reached(block)).filter(|&node| !affected[node]));
+                }
             }
         }
     }

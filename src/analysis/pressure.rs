@@ -10,6 +10,9 @@ use crate::ops::Class;
 pub(crate) fn register_pressure(program: &Program, nesting: &Nesting) -> u32 {
     let program = &simplify(program, nesting);
     let liveness = Liveness::of(program);
+    if let Some(registers) = liveness.everywhere() {
+        return registers.len() as u32;
+    }
     let mut most = 0;
     for block in nesting.order.iter().map(|&id| program.block(id)) {
         let mut live = Live { program, registers: HashSet::new(), words: 0 };

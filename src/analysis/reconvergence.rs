@@ -3,10 +3,10 @@
 //! Lanes that leave by a guarded `ret` or `exit`, trap, or enter an endless loop never come back, so those paths do
 //! not keep the others apart.
 
-use petgraph::algo::dominators::simple_fast;
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::Nesting;
+use super::dominators::immediate_dominators;
 use crate::ir::{BlockId, Program, Terminator};
 
 pub(super) fn joins(program: &Program, nesting: &Nesting) -> Vec<Option<BlockId>> {
@@ -35,8 +35,8 @@ pub(super) fn joins(program: &Program, nesting: &Nesting) -> Vec<Option<BlockId>
         }
     }
 
-    let ordinary = simple_fast(&reversed, end);
-    let is_stranded = |block: BlockId| ordinary.immediate_dominator(node(block)).is_none();
+    let ordinary = immediate_dominators(&reversed, end);
+    let is_stranded = |block: BlockId| ordinary[block.index()].is_none();
     // A loop with no ordinary way out still reconverges inside, so its last block gets a way to the end.
     let latches = nesting.loops.iter().filter_map(|a_loop| nesting.blocks_of(a_loop).last().copied());
     let mut covered = vec![false; program.blocks.len()];
@@ -50,10 +50,10 @@ pub(super) fn joins(program: &Program, nesting: &Nesting) -> Vec<Option<BlockId>
     if let Some(&last) = nesting.order.iter().filter(|&&block| is_stranded(block)).max() {
         reversed.add_edge(end, node(last), ());
     }
-    let stranded = simple_fast(&reversed, end);
+    let stranded = immediate_dominators(&reversed, end);
 
     let join = |block: BlockId| {
-        let found = ordinary.immediate_dominator(node(block)).or_else(|| stranded.immediate_dominator(node(block)))?;
+        let found = ordinary[block.index()].or(stranded[block.index()])?;
         (found != end).then(|| BlockId(found.index() as u32))
     };
     program.block_ids().map(join).collect()

@@ -25,16 +25,19 @@ impl Slots {
                 spans[reg.index()] = (spans[reg.index()].0.min(position), position);
             }
         };
+        let exact = liveness.everywhere().is_none().then_some(liveness);
         for (id, block) in program.block_ids().zip(&program.blocks) {
-            touch(&mut liveness.at_start(id).iter().copied());
+            touch(&mut exact.into_iter().flat_map(|liveness| liveness.at_start(id)).copied());
             for instruction in &block.instructions {
                 touch(&mut instruction.shape.operands().filter_map(Operand::reg));
                 touch(&mut instruction.shape.results().iter().copied());
             }
             let terminator = &block.terminator;
             touch(&mut terminator.operands().into_iter().filter_map(Operand::reg));
-            touch(&mut terminator.results().iter().copied().chain(liveness.after(terminator)));
+            let after = exact.into_iter().flat_map(|liveness| liveness.after(terminator));
+            touch(&mut terminator.results().iter().copied().chain(after));
         }
+        liveness.everywhere().into_iter().flatten().for_each(|reg| spans[reg.index()] = (0, usize::MAX));
 
         let mut by_start: Vec<usize> =
             (0..spans.len()).filter(|&reg| spans[reg].0 != usize::MAX && !left_out[reg]).collect();

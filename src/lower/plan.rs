@@ -23,6 +23,8 @@ const INLINING_DEPTH: usize = 24;
 pub(super) struct Plan {
     graph: DiGraph<Reached, ()>,
     nodes: HashMap<FunctionId, NodeIndex>,
+    /// Counted by their semicolons, so that a kernel far past the limit is refused before it is parsed.
+    statements: usize,
 }
 
 pub(super) struct Reached {
@@ -46,9 +48,9 @@ fn shape(file: &File, signature: &Signature) -> Shape {
 
 impl Plan {
     pub(super) fn new(module: &Module, kernel: FunctionId) -> Result<Plan, Diagnostic> {
-        let mut plan = Plan { graph: DiGraph::new(), nodes: HashMap::new() };
+        let mut plan = Plan { graph: DiGraph::new(), nodes: HashMap::new(), statements: 0 };
         let mut targets = Targets { module, by_shape: None, known: HashMap::new() };
-        let mut next = plan.reach(module, kernel);
+        let mut next = plan.reach(module, kernel)?;
         while let Some(caller) = plan.graph.node_weight(next) {
             let file = module.file_of(caller.function);
             let (mut callees, mut edges) = (Vec::new(), plan.graph.edge_count());
@@ -61,7 +63,7 @@ impl Plan {
                 callees.push((span, targets));
             }
             for &callee in callees.iter().flat_map(|(_, targets)| targets) {
-                let callee = plan.reach(module, callee);
+                let callee = plan.reach(module, callee)?;
                 plan.graph.add_edge(next, callee, ());
             }
             plan.graph[next].callees = callees.into_iter().collect();
@@ -80,12 +82,21 @@ impl Plan {
         self.graph.node_weights().skip(1).filter(|reached| !reached.inlined).map(|reached| reached.function)
     }
 
-    fn reach(&mut self, module: &Module, function: FunctionId) -> NodeIndex {
-        *self.nodes.entry(function).or_insert_with(|| {
-            let body =
-                Body::parse(module.file_of(function), module.functions[function].syntax.body.unwrap_or_default());
-            self.graph.add_node(Reached { function, body, callees: HashMap::new(), inlined: false, cycle: None })
-        })
+    fn reach(&mut self, module: &Module, function: FunctionId) -> Result<NodeIndex, Diagnostic> {
+        if let Some(&node) = self.nodes.get(&function) {
+            return Ok(node);
+        }
+        let (file, syntax) = (module.file_of(function), &module.functions[function].syntax);
+        let text = syntax.body.unwrap_or_default();
+        self.statements += file.text(text).bytes().filter(|&byte| byte == b';').count();
+        if self.statements > KERNEL_SIZE {
+            return Err(file.diagnose(too_large(syntax.name)));
+        }
+        let body = Body::parse(file, text);
+        let node =
+            self.graph.add_node(Reached { function, body, callees: HashMap::new(), inlined: false, cycle: None });
+        self.nodes.insert(function, node);
+        Ok(node)
     }
 
     /// Goes from callees to callers, so that small leaves have the first claim on the budget.

@@ -15,6 +15,7 @@ pub(crate) fn simplify(program: &Program, nesting: &Nesting) -> Program {
     dead_code::coalesce_moves(&mut program, &liveness);
     forward_definitions(&mut program, nesting, &liveness);
     dead_code::remove(&mut program);
+    debug_assert_eq!(program.verify(), Ok(()));
     program
 }
 

@@ -61,10 +61,13 @@ impl Decoder<'_> {
                 Terminator::Branch { condition, .. } => layout.slot(*condition),
                 _ => Slot::default(),
             },
-            live: [
-                layout.set_of(program, liveness.at_start(id).iter().copied()),
-                layout.set_of(program, liveness.after(terminator).chain(read_by_terminator)),
-            ],
+            live: match liveness.everywhere() {
+                Some(_) => [SlotSet::MAX; 2],
+                None => [
+                    layout.set_of(program, liveness.at_start(id).iter().copied()),
+                    layout.set_of(program, liveness.after(terminator).chain(read_by_terminator)),
+                ],
+            },
             collective: TunedCollective::of(terminator, layout).map(Box::new),
         }
     }
