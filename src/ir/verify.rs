@@ -1,4 +1,4 @@
-//! Checks the rules that engines rely on. Debug builds run it after lowering and after each pass.
+//! Checks the rules that engines rely on. Every build runs it after lowering, and debug builds after simplifying too.
 
 use std::mem;
 

@@ -50,6 +50,8 @@ use crate::diag::{Diagnostic, Source};
 use crate::ir::Program;
 use crate::ptx::Problem;
 
+const BUG: &str = "this kernel has met a bug in warpline";
+
 /// The outcome of lowering something whose file is known to the caller.
 type Lowered<T = ()> = Result<T, Problem>;
 
@@ -129,7 +131,12 @@ impl Module {
         stack_bytes: u32,
     ) -> Result<Program, Vec<Diagnostic>> {
         let program = kernel::lower(self, entry, placement, stack_bytes)?;
-        debug_assert_eq!(program.verify(), Ok(()));
+        // The engines index registers unchecked, so a mistake in lowering must not reach them in any build.
+        program.verify().map_err(|broken| {
+            let function = self.kernels[entry];
+            let problem = self.functions[function].syntax.name.problem(format!("{BUG}: {broken}"));
+            vec![self.file_of(function).diagnose(problem)]
+        })?;
         Ok(program)
     }
 
