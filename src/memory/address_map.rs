@@ -25,7 +25,7 @@ pub(crate) struct OutOfMemory(pub u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Usage {
     Global,
-    /// A module's constant bank, which kernels can only read.
+    /// Kernels can only read it: a module's constant bank, or host memory that was lent for reading.
     Constant,
 }
 
@@ -154,7 +154,7 @@ impl Memory {
     pub(crate) fn allocate_at_host_address(&self, len: u64) -> Result<Arc<Allocation>, OutOfMemory> {
         let mut state = self.with_room_for(len)?;
         // With a spare byte, running off the end never leads into a neighbour.
-        Ok(state.insert(at_host_address(HostBytes::in_pages(len, 1)?)))
+        Ok(state.insert(at_host_address(HostBytes::in_pages(len, 1)?, Usage::Global)))
     }
 
     /// Lets kernels reach the host's own bytes at their host address. `None` if they can reach some already.
@@ -162,9 +162,9 @@ impl Memory {
     /// # Safety
     ///
     /// The bytes stay valid until they are freed here and the launches running then have ended.
-    pub(crate) unsafe fn lend(&self, start: NonNull<u8>, len: u64) -> Option<Arc<Allocation>> {
+    pub(crate) unsafe fn lend(&self, start: NonNull<u8>, len: u64, usage: Usage) -> Option<Arc<Allocation>> {
         // SAFETY: the caller's promise.
-        self.restore(at_host_address(unsafe { HostBytes::borrowed(start, len) }))
+        self.restore(at_host_address(unsafe { HostBytes::borrowed(start, len) }, usage))
     }
 
     /// Maps an allocation again that [`Memory::free`] gave back. `None` if any of its addresses is taken.
@@ -202,8 +202,8 @@ impl Memory {
     }
 }
 
-fn at_host_address(bytes: HostBytes) -> Arc<Allocation> {
-    Arc::new(Allocation { address: bytes.view().as_ptr() as u64, usage: Usage::Global, name: OnceLock::new(), bytes })
+fn at_host_address(bytes: HostBytes, usage: Usage) -> Arc<Allocation> {
+    Arc::new(Allocation { address: bytes.view().as_ptr() as u64, usage, name: OnceLock::new(), bytes })
 }
 
 impl State {
@@ -259,7 +259,7 @@ mod tests {
         let mut bytes = [0_u8, 1, 2, 3, 4, 5, 6, 7];
         let start = NonNull::from(&mut bytes).cast::<u8>();
         // SAFETY: the ranges lie in `bytes`, which is not used otherwise.
-        let lend = |offset, len| unsafe { memory.lend(start.add(offset), len) }.map(|lent| lent.address);
+        let lend = |offset, len| unsafe { memory.lend(start.add(offset), len, Usage::Global) }.map(|lent| lent.address);
         let address = lend(2, 4).unwrap();
         assert_eq!([lend(0, 3), lend(5, 1), lend(0, 8)], [None; 3]);
         assert_eq!(memory.map().find(address + 3).unwrap().view().get::<u8>(3), Some(5));

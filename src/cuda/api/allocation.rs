@@ -21,6 +21,7 @@ use crate::runtime::{Allocation, Usage};
 
 const HOST_ALLOCATION_FLAGS: u32 = 0x7;
 const HOST_REGISTRATION_FLAGS: u32 = 0xf;
+const REGISTERED_READ_ONLY: u32 = 0x8;
 const ATTACH_GLOBAL: u32 = 1;
 const ATTACH_HOST: u32 = 2;
 
@@ -187,8 +188,9 @@ fn allocate_pitched(out: Out<Address>, Extent { width, height, depth }: Extent) 
 fn register_host_memory(address: Address, bytes: u64, flags: u32) -> Status {
     require(bytes > 0 && flags & !HOST_REGISTRATION_FLAGS == 0 && is_mapped(address, bytes))?;
     let start = NonNull::new(address as *mut u8).ok_or(Code::InvalidValue)?;
+    let usage = if flags & REGISTERED_READ_ONLY == 0 { Usage::Global } else { Usage::Constant };
     // SAFETY: the API makes the program keep the memory until it has unregistered it.
-    let allocation = unsafe { memory()?.lend(start, bytes) }.ok_or(Code::HostMemoryAlreadyRegistered)?;
+    let allocation = unsafe { memory()?.lend(start, bytes, usage) }.ok_or(Code::HostMemoryAlreadyRegistered)?;
     Block { flags, ..Block::new(allocation, Kind::Registered) }.keep().map(drop)
 }
 
