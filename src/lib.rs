@@ -26,7 +26,6 @@
 //! assert_eq!(data.to_vec(), [0.5, 1.0, 1.5]);
 //! # Ok::<(), warpline::Error>(())
 //! ```
-#![allow(dead_code, unused_imports)]
 
 mod analysis;
 mod arch;

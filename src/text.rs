@@ -1,6 +1,9 @@
 //! What the text formats have in common: their encoding, and the version of those written in TOML.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -16,6 +19,17 @@ pub(crate) fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }
 
+/// The text of a file of at most `limit_mib` MiB.
+pub(crate) fn read(path: &Path, limit_mib: u64) -> io::Result<String> {
+    let (file, limit, mut bytes) = (File::open(path)?, limit_mib << 20, Vec::new());
+
+    // A pipe has no length to go by.
+    if file.metadata()?.len() > limit || file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        return Err(io::Error::other(format!("it is larger than the limit of {limit_mib} MiB")));
+    }
+    Ok(decode(&bytes))
+}
+
 /// Reads a TOML document whose `version` key must be `supported`.
 pub(crate) fn versioned_toml<T: DeserializeOwned>(text: &str, supported: u32) -> Result<T, Flaw> {
     #[derive(Deserialize)]
@@ -23,7 +37,14 @@ pub(crate) fn versioned_toml<T: DeserializeOwned>(text: &str, supported: u32) ->
         version: Option<toml::Spanned<u32>>,
     }
 
-    let flaw = |error: toml::de::Error| (error.span().unwrap_or_default(), error.message().to_owned());
+    let flaw = |error: toml::de::Error| {
+        let span = error.span().unwrap_or_default();
+        // Word processors and web pages bring spaces and quotes that only look right.
+        let lookalike =
+            text.get(span.clone()).and_then(|part| part.chars().find(|c| !c.is_ascii() && !c.is_alphanumeric()));
+        let note = lookalike.map(|c| format!(" (the character U+{:04X} here is not ASCII)", u32::from(c)));
+        (span, error.message().to_owned() + &note.unwrap_or_default())
+    };
     // The version comes first, so that a newer file is not blamed for its new keys.
     match toml::from_str::<Header>(text).map_err(flaw)?.version {
         Some(version) if *version.get_ref() == supported => toml::from_str(text).map_err(flaw),

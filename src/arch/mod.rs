@@ -5,7 +5,7 @@ mod occupancy;
 
 use serde::Deserialize;
 
-pub(crate) use occupancy::{BlockResources, Limiter, Occupancy};
+pub(crate) use occupancy::{BlockResources, Occupancy};
 
 /// The built-in models, oldest first: each name with its TOML text.
 pub(crate) const BUILT_IN: [(&str, &str); 5] = [

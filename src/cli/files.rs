@@ -1,13 +1,11 @@
 //! Reading the text files that users name.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::compile::CompileOptions;
 use super::failure::Failure;
 use crate::arch::{GpuModel, ModelError};
-use crate::text::decode;
+use crate::text;
 
 const MAX_CODE_MIB: u64 = 512;
 const MAX_TOML_MIB: u64 = 4;
@@ -23,15 +21,7 @@ pub(super) fn read_toml(path: &Path) -> Result<String, Failure> {
 }
 
 pub(super) fn read_text(path: &Path, limit_mib: u64) -> Result<String, Failure> {
-    let read = || {
-        let (file, limit, mut bytes) = (File::open(path)?, limit_mib << 20, Vec::new());
-        // A pipe has no length to go by.
-        if file.metadata()?.len() > limit || file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
-            return Err(io::Error::other(format!("it is larger than the limit of {limit_mib} MiB")));
-        }
-        Ok(decode(&bytes))
-    };
-    read().map_err(|error| Failure::input(format!("cannot read {}: {error}", path.display())))
+    text::read(path, limit_mib).map_err(|error| Failure::input(format!("cannot read {}: {error}", path.display())))
 }
 
 pub(super) fn has_extension(path: &Path, extension: &str) -> bool {

@@ -244,6 +244,8 @@ y = { file = "y.npy", rtol = 1e-3, atol = 1 }
     fn each_flaw_is_blamed_on_its_line() {
         for (old, new, line, cause) in [
             ("version = 1", "version = 2", 1, "version 2"),
+            ("version = 1", "version =\u{a0}1", 1, "U+00A0"),
+            ("\"k.ptx\"", "\u{201c}k.ptx\u{201d}", 2, "U+201C"),
             ("\"k.ptx\"", "[]", 2, "no file"),
             ("-2,", "-200,", 5, "-128 to 127"),
             ("\"i8\"", "\"i8[4]\"", 5, "holds 4 values"),

@@ -51,10 +51,11 @@ impl<'a> View<'a> {
 
     #[inline(always)]
     pub(crate) fn slice(self, offset: u64, len: u64) -> Option<View<'a>> {
-        (offset <= self.len.checked_sub(len)?).then(|| {
-            // SAFETY: the offset is within this view.
-            View { start: unsafe { self.start.add(offset as usize) }, len, owner: PhantomData }
-        })
+        if offset > self.len.checked_sub(len)? {
+            return None;
+        }
+        // SAFETY: the offset is within this view.
+        Some(View { start: unsafe { self.start.add(offset as usize) }, len, owner: PhantomData })
     }
 
     /// All but the first `count` bytes.

@@ -11,11 +11,8 @@ use super::warp_picture::WarpPicture;
 use crate::analysis::Inputs;
 
 /// Of the saved form.
-const VERSION: u32 = 1;
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Profile {
-    version: u32,
     pub gpu: String,
     /// In the order in which they ran. Those beyond the profiler's limit are only summed in their kernels.
     pub launches: Vec<LaunchProfile>,
@@ -83,19 +80,7 @@ pub(crate) struct Sample {
 impl Profile {
     /// A profile of no launches.
     pub(crate) fn new(gpu: &str) -> Profile {
-        Profile { version: VERSION, gpu: gpu.into(), launches: Vec::new(), kernels: Vec::new() }
-    }
-
-    /// The form in which one process hands its profile to another. It holds more than the JSON report.
-    pub(crate) fn save(&self) -> serde_json::Result<String> {
-        serde_json::to_string(self)
-    }
-
-    pub(crate) fn load(saved: &str) -> serde_json::Result<Profile> {
-        let profile: Profile = serde_json::from_str(saved)?;
-        let wrong =
-            || format!("the profile has version {}, but this warpline reads version {VERSION}", profile.version);
-        if profile.version == VERSION { Ok(profile) } else { Err(serde::de::Error::custom(wrong())) }
+        Profile { gpu: gpu.into(), launches: Vec::new(), kernels: Vec::new() }
     }
 
     /// Appends another's launches, and sums the kernels that both have.

@@ -22,7 +22,7 @@ fn profile(instruction: &str, skipping: u32) -> Profile {
     let kernel = device.load("k.ptx", ptx).unwrap().kernel("k").unwrap();
     let mut profiler = Profiler::new(device.gpu());
     profiler.launch(&kernel, &Launch::new([1, 1, 1], [32, 1, 1]).arg(skipping)).unwrap();
-    Profile::load(&profiler.finish(|_| None).save().unwrap()).unwrap()
+    serde_json::from_str(&serde_json::to_string(&profiler.finish(|_| None)).unwrap()).unwrap()
 }
 
 #[test]
@@ -40,10 +40,4 @@ fn different_kernels_with_one_name_stay_apart() {
     let mut merged = profile("not.b32 %t, %t", 0);
     merged.merge(profile("neg.s32 %t, %t", 0));
     assert_eq!(merged.kernels.len(), 2);
-}
-
-#[test]
-fn another_version_is_refused() {
-    let saved = Profile::new("a100").save().unwrap().replace("\"version\":1", "\"version\":2");
-    assert!(Profile::load(&saved).unwrap_err().to_string().contains("version 2"));
 }

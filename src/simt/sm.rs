@@ -150,12 +150,8 @@ impl<'a, E: Engine, O: Observer> Sm<'a, '_, E, O> {
                     working.fetch_sub(1, Relaxed)
                 };
             }
-            if !is_stalled {
-                backoff.reset();
-            } else if backoff.is_completed()
-                && self.dispatcher.working.load(Relaxed) == 0
-                && self.admit_more(&mut places)
-            {
+            let is_everyone_stalled = || backoff.is_completed() && self.dispatcher.working.load(Relaxed) == 0;
+            if !is_stalled || is_everyone_stalled() && self.admit_more(&mut places) {
                 backoff.reset();
             } else {
                 backoff.snooze();

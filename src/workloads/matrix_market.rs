@@ -1,15 +1,14 @@
 //! Reading the Matrix Market exchange format: <https://math.nist.gov/MatrixMarket/formats.html>.
 
 use std::collections::HashSet;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::sparse::{Entry, SparseMatrix};
 use crate::text;
 
 /// An entry takes at least two bytes, so this also keeps the number of entries within the kernels' 32-bit indices.
-const MAX_BYTES: u64 = 1 << 30;
+const MAX_MIB: u64 = 1024;
 const MAX_SIDE: usize = 1 << 26;
 
 /// Why a Matrix Market file cannot be used.
@@ -26,18 +25,9 @@ pub enum MatrixError {
 impl SparseMatrix {
     /// Reads a Matrix Market file.
     pub fn read(path: &Path) -> Result<Self, MatrixError> {
-        let text = read_text(path).map_err(|error| MatrixError::Unreadable(path.into(), error))?;
+        let text = text::read(path, MAX_MIB).map_err(|error| MatrixError::Unreadable(path.into(), error))?;
         parse(&text).map_err(|(line, cause)| MatrixError::Malformed(path.into(), line, cause))
     }
-}
-
-fn read_text(path: &Path) -> io::Result<String> {
-    let (file, mut bytes) = (File::open(path)?, Vec::new());
-    // A pipe has no length until it has been read.
-    if file.metadata()?.len() > MAX_BYTES || file.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
-        return Err(io::Error::other(format!("a matrix file may have at most {} GiB", MAX_BYTES >> 30)));
-    }
-    Ok(text::decode(&bytes))
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -30,8 +30,10 @@ pub(super) struct Buffer {
     /// The launch may write to it.
     is_target: AtomicBool,
     is_freed: AtomicBool,
-    chunks: Box<[OnceLock<Box<[Mutex<Page>]>>]>,
+    chunks: Box<[OnceLock<Chunk>]>,
 }
+
+type Chunk = Box<[Mutex<Page>]>;
 
 impl Buffers {
     pub(in crate::check) fn new(checker: Checker) -> Buffers {

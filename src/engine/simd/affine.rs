@@ -169,7 +169,7 @@ fn apply_rarer(kind: Kind, ty: Type, a: &Affine, b: &Affine, geometry: &Geometry
     let class = ty.class();
     let cut = |value: Affine, class: Class| Affine { base: value.base & class.mask(), ..value };
     let either_order = |rule: &dyn Fn(&Affine, &Affine) -> Option<Affine>| rule(a, b).or_else(|| rule(b, a));
-    let positive_divisor = || Some(b.extended(ty, geometry)?.as_uniform()?);
+    let positive_divisor = || b.extended(ty, geometry)?.as_uniform();
     match kind {
         Kind::Neg => a.times(u64::MAX, class),
         Kind::Not => a.times(u64::MAX, class)?.plus(&Affine::uniform(u64::MAX), class),

@@ -9,6 +9,7 @@ use crate::ir::{Operand, Terminator};
 use crate::ops::{ShuffleMode, WARP_SIZE, WarpPrimitive};
 use crate::simt::Mask;
 
+#[allow(clippy::large_enum_variant, reason = "it is boxed as a whole")]
 pub(super) enum TunedCollective {
     Sync,
     Ballot { vote: Slot, result: Slot },

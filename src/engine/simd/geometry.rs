@@ -29,7 +29,7 @@ impl Geometry {
         let mut coordinates = [[0; GANG_THREADS]; 3];
         let mut index = shape.thread_index(first_thread);
         for thread in 0..threads {
-            (0..3).for_each(|axis| coordinates[axis][thread] = index[axis]);
+            coordinates.iter_mut().zip(index).for_each(|(along, position)| along[thread] = position);
             index = match index {
                 [x, y, z] if x + 1 < width => [x + 1, y, z],
                 [_, y, z] if y + 1 < height => [0, y + 1, z],
