@@ -82,7 +82,7 @@ impl Backlog {
                     }
                     None => listed.next().unwrap_or_default(),
                 };
-                replay(&WarpAccess { operation, warp, lanes, addresses, stored: &[], issued: None });
+                replay(&WarpAccess { operation, warp, lanes, addresses, stored: &[], ends_copy: None });
             }
         }
     }

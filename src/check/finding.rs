@@ -37,6 +37,8 @@ pub(crate) enum Kind {
     LaneOutsideMask,
     /// A lane goes past a warp operation whose mask names it.
     AbsentLane,
+    /// A thread uses what a shuffle read from a lane that did not take part.
+    AbsentSource,
     Race,
     UninitialisedRead,
 }
@@ -82,6 +84,8 @@ pub(crate) enum Action {
     Arrive,
     /// It has gone on to this instruction instead.
     Skip,
+    /// It has no part in a shuffle that reads from it.
+    Miss,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

@@ -14,6 +14,7 @@ mod operands;
 mod order;
 mod plan;
 mod shadow;
+mod shuffles;
 mod stamp;
 mod tally;
 #[cfg(test)]

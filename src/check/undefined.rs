@@ -1,60 +1,81 @@
-//! Follows values that were loaded from uninitialised memory through registers, until they matter.
+//! Follows undefined values through registers, until they matter.
 //!
-//! Correct code loads such values and drops them: a merge reads one key past the end of its input, and a vector load
-//! takes in padding. So a read is reported only once its value is stored, steers a branch, forms an address or leaves
-//! the thread. A kernel that makes no such read pays one test for each instruction.
+//! Correct code makes such values and drops them: a merge reads one key past the end of its input, a vector load takes
+//! in padding, and a scan shuffles from lanes that have nothing. So one is reported only once it is stored, steers a
+//! branch, forms an address or enters a vote. A kernel that makes none pays one test for each instruction.
 
 use std::cell::Cell;
-use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::finding::{Kind, Place};
-use super::tally::{Actor, Mistake, Tally};
+use super::finding::Place;
+use super::tally::{Mistake, Tally};
 use super::threads::{Threads, threads_in, warps_of};
-use crate::ir::{Operand, Reg};
-use crate::ops::{self, Op, WARP_SIZE};
+use crate::ir::{Collective, Operand, Reg, Terminator};
+use crate::ops::{self, Op, WARP_SIZE, WarpPrimitive};
 use crate::simt::{Lanes, Registers};
 
-/// A read of uninitialised bytes, until it is reported.
+/// What made a value undefined, until it is reported.
 #[derive(Clone)]
-pub(super) struct Suspect(Rc<Cell<Option<(Actor, Place)>>>);
+pub(super) struct Suspect(Rc<Cell<Option<(Mistake, Option<Place>)>>>);
 
 impl Suspect {
-    pub(super) fn new(reader: Actor, place: Place) -> Suspect {
-        Suspect(Rc::new(Cell::new(Some((reader, place)))))
+    pub(super) fn new(mistake: Mistake, place: Option<Place>) -> Suspect {
+        Suspect(Rc::new(Cell::new(Some((mistake, place)))))
     }
 
     pub(super) fn report(&self, tally: &mut Tally) {
-        if let Some((culprit, place)) = self.0.take() {
+        if let Some((mistake, place)) = self.0.take() {
             tally.next_event();
-            tally.note(Mistake { kind: Kind::UninitialisedRead, other: None, culprit, mask: None }, || Some(place));
+            tally.note(mistake, || place);
         }
     }
 }
 
 #[derive(Default)]
 pub(super) struct Undefined {
-    /// For each register, the threads that `suspects` has for it.
-    holders: Vec<Threads>,
-    suspects: HashMap<(Reg, usize), Suspect>,
+    /// By register, for those that have ever held an undefined value.
+    registers: Vec<Option<Box<Register>>>,
+    /// The undefined values in all of them.
+    count: u32,
+}
+
+#[derive(Default)]
+struct Register {
+    holders: Threads,
+    /// By thread. Only those of the holders mean anything.
+    suspects: Vec<Option<Suspect>>,
 }
 
 impl Undefined {
     #[inline(always)]
     pub(super) fn is_idle(&self) -> bool {
-        self.suspects.is_empty()
+        self.count == 0
     }
 
     pub(super) fn clear(&mut self) {
-        if !self.is_idle() {
-            self.suspects.drain().for_each(|((reg, _), _)| self.holders[reg.index()] = Threads::default());
+        if std::mem::take(&mut self.count) > 0 {
+            self.registers.iter_mut().flatten().for_each(|register| register.holders = Threads::default());
         }
     }
 
     pub(super) fn set(&mut self, reg: Reg, thread: usize, suspect: Suspect) {
-        self.holders.resize(self.holders.len().max(reg.index() + 1), Threads::default());
-        self.holders[reg.index()].add(thread / WARP_SIZE, 1 << (thread % WARP_SIZE));
-        self.suspects.insert((reg, thread), suspect);
+        self.registers.resize_with(self.registers.len().max(reg.index() + 1), || None);
+        let Register { holders, suspects } = &mut **self.registers[reg.index()].get_or_insert_default();
+        self.count += u32::from(!holders.contains(thread));
+        holders.add(thread / WARP_SIZE, 1 << (thread % WARP_SIZE));
+        suspects.resize(suspects.len().max(thread + 1), None);
+        suspects[thread] = Some(suspect);
+    }
+
+    /// The lanes of a warp in which the operand is undefined.
+    #[inline]
+    pub(super) fn lanes(&self, operand: Operand, warp: usize) -> u32 {
+        self.register(operand).map_or(0, |register| register.holders.warp(warp))
+    }
+
+    #[inline]
+    pub(super) fn suspect(&self, operand: Operand, thread: usize) -> Option<&Suspect> {
+        self.register(operand).filter(|register| register.holders.contains(thread))?.suspects[thread].as_ref()
     }
 
     /// For all but computations: the operands matter, and the results are defined.
@@ -66,13 +87,26 @@ impl Undefined {
         lanes: Lanes,
         tally: &mut Tally,
     ) {
-        for reg in operands.filter_map(Operand::reg) {
+        for operand in operands.filter(|&operand| self.register(operand).is_some()) {
             for (warp, lanes) in warps_of(lanes) {
-                threads_in(warp, lanes & self.lanes(reg, warp))
-                    .for_each(|thread| self.suspects[&(reg, thread)].report(tally));
+                let threads = threads_in(warp, lanes & self.lanes(operand, warp));
+                threads.filter_map(|thread| self.suspect(operand, thread)).for_each(|suspect| suspect.report(tally));
             }
         }
         results.iter().for_each(|&result| warps_of(lanes).for_each(|(warp, lanes)| self.define(result, warp, lanes)));
+    }
+
+    #[inline(never)]
+    pub(super) fn leave(&mut self, terminator: &Terminator, lanes: Lanes, tally: &mut Tally) {
+        match terminator {
+            Terminator::Branch { condition, .. } => self.consume([*condition].into_iter(), &[], lanes, tally),
+            Terminator::Collective(Collective { op, members, operands, results, .. }) => {
+                // A shuffle only passes its first operand on.
+                let passed_on = usize::from(matches!(op.primitive(), Some(WarpPrimitive::Shuffle(_))));
+                self.consume(operands.iter().skip(passed_on).chain(members).copied(), results, lanes, tally);
+            }
+            _ => self.consume(terminator.operands().into_iter(), terminator.results(), lanes, tally),
+        }
     }
 
     #[inline(never)]
@@ -82,19 +116,23 @@ impl Undefined {
         gang: Lanes,
         values: &impl Registers,
     ) {
+        if operands.iter().chain([&Operand::Reg(result)]).all(|&operand| self.register(operand).is_none()) {
+            return;
+        }
         for (warp, lanes) in warps_of(gang) {
-            let affected = operands.iter().filter_map(|it| it.reg()).fold(0, |all, reg| all | self.lanes(reg, warp));
-            let passed_on = threads_in(warp, lanes & affected).filter_map(|thread| {
+            let affected = lanes & operands.iter().fold(0, |all, &operand| all | self.lanes(operand, warp));
+            self.define(result, warp, lanes & !affected);
+            for thread in threads_in(warp, affected) {
                 let value = |operand| values.read(operand, thread - gang.first_warp * WARP_SIZE);
-                Some((thread, self.passed_on(op, operands, thread, value)?.clone()))
-            });
-            let passed_on: Vec<_> = passed_on.collect();
-            self.define(result, warp, lanes);
-            passed_on.into_iter().for_each(|(thread, suspect)| self.set(result, thread, suspect));
+                match self.passed_on(op, operands, thread, value).cloned() {
+                    Some(suspect) => self.set(result, thread, suspect),
+                    None => self.define(result, warp, 1 << (thread % WARP_SIZE)),
+                }
+            }
         }
     }
 
-    /// The read that the result depends on, unless a defined operand decides it alone.
+    /// The suspect that the result depends on, unless a defined operand decides it alone.
     fn passed_on(
         &self,
         op: &Op,
@@ -102,7 +140,7 @@ impl Undefined {
         thread: usize,
         value: impl Fn(Operand) -> u64,
     ) -> Option<&Suspect> {
-        let suspect = |operand: Operand| self.suspects.get(&(operand.reg()?, thread));
+        let suspect = |operand: Operand| self.suspect(operand, thread);
         let any_is = |bits: u64| operands.iter().any(|&operand| suspect(operand).is_none() && value(operand) == bits);
         match (op.primitive().map(|primitive| primitive.kind), operands) {
             (Some(ops::Kind::Select), &[chosen, other, condition]) => {
@@ -114,15 +152,16 @@ impl Undefined {
         }
     }
 
-    fn lanes(&self, reg: Reg, warp: usize) -> u32 {
-        self.holders.get(reg.index()).map_or(0, |threads| threads.warp(warp))
+    #[inline]
+    fn register(&self, operand: Operand) -> Option<&Register> {
+        self.registers.get(operand.reg()?.index())?.as_deref()
     }
 
+    #[inline]
     fn define(&mut self, reg: Reg, warp: usize, lanes: u32) {
-        let lanes = lanes & self.lanes(reg, warp);
-        if lanes != 0 {
-            self.holders[reg.index()].remove(warp, lanes);
-            threads_in(warp, lanes).for_each(|thread| _ = self.suspects.remove(&(reg, thread)));
+        if let Some(Some(register)) = self.registers.get_mut(reg.index()) {
+            self.count -= (lanes & register.holders.warp(warp)).count_ones();
+            register.holders.remove(warp, lanes);
         }
     }
 }

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use super::Common;
 use super::backlog::Backlog;
 use super::copies::Copies;
-use super::finding::Action;
+use super::finding::{Action, Kind};
 use super::meetings::Meetings;
 use super::operands::{STORED_WORDS, lanes_where, stored_words};
 use super::order::BlockOrder;
 use super::shadow::{Operation, Role, Scene, Shadows, UnwrittenRead, WarpAccess};
-use super::tally::{Actor, Tally};
+use super::shuffles::Shuffles;
+use super::tally::{Actor, Mistake, Tally};
 use super::threads::{threads_in, warps_of};
 use super::undefined::{Suspect, Undefined};
 use crate::ir::{
@@ -31,6 +32,7 @@ pub(crate) struct PlaceWatcher {
     copies: Vec<Copies>,
     stored: Box<[WarpWords; STORED_WORDS]>,
     undefined: Undefined,
+    shuffles: Shuffles,
     /// A thread has just learnt something from a flag.
     has_news: bool,
     pub(super) tally: Tally,
@@ -53,6 +55,7 @@ impl PlaceWatcher {
             copies: Vec::new(),
             stored: Box::default(),
             undefined: Undefined::default(),
+            shuffles: Shuffles::default(),
             has_news: false,
             tally: Tally::default(),
             common,
@@ -111,7 +114,7 @@ impl PlaceWatcher {
                 words = stored_words(access, values, gang, position, &mut self.stored);
             }
             let warp_access =
-                WarpAccess { operation, warp, lanes, addresses, stored: &self.stored[..words], issued: None };
+                WarpAccess { operation, warp, lanes, addresses, stored: &self.stored[..words], ends_copy: None };
             self.shadows.access(&warp_access, scene!(self, Some(context.grid)));
             if operation.conduct.is_async {
                 self.copies.resize_with(self.common.shape.block_warps(), Copies::default);
@@ -131,8 +134,9 @@ impl PlaceWatcher {
         // The elements of one thread's vector are one read.
         for elements in self.shadows.unwritten.chunk_by(|a, b| a.thread == b.thread) {
             let UnwrittenRead { thread, ref place, .. } = elements[0];
-            let suspect =
-                Suspect::new(Actor { block: self.order.block, thread, site, action: Action::Read }, place.clone());
+            let culprit = Actor { block: self.order.block, thread, site, action: Action::Read };
+            let mistake = Mistake { kind: Kind::UninitialisedRead, other: None, culprit, mask: None };
+            let suspect = Suspect::new(mistake, Some(place.clone()));
             if is_followed {
                 elements
                     .iter()
@@ -155,7 +159,7 @@ impl PlaceWatcher {
     fn use_flags<'a>(&mut self, event: &AccessEvent<'_, impl Gang<'a>>) {
         let &AccessEvent { instruction, access, lanes, addresses, gang, context } = event;
         let (semantics, device) = ((access.order, access.scope), &mut *self.common.flags.lock());
-        let mut mbarriers = HashMap::new();
+        let (mut mbarriers, mut last_read) = (HashMap::new(), None);
         for position in lanes.mask.threads() {
             let thread = lanes.first_warp * WARP_SIZE + position;
             let (space, address) = access.space.resolve(addresses.of_thread(position));
@@ -163,14 +167,29 @@ impl PlaceWatcher {
             let flags = elements.map(|offset| (space, address.wrapping_add(offset.into())));
             for flag in flags.filter(|_| matches!(space, Space::Shared | Space::Global)) {
                 match &instruction.shape {
-                    Shape::Load { .. } => self.has_news |= self.order.read_flag(thread, flag, semantics, device),
+                    Shape::Load { .. } => {
+                        self.has_news |= self.order.read_flag(thread, flag, semantics, device);
+                        if !self.copies.is_empty() && last_read.replace(flag) != Some(flag) {
+                            for (warp, copies) in self.copies.iter_mut().enumerate() {
+                                copies.observe(warp, flag, |end| self.shadows.access(end, scene!(self, None)));
+                            }
+                        }
+                    }
                     Shape::Atomic { kind: AtomicKind::Mbarrier, op, operands, .. } => {
                         let state =
                             mbarriers.entry(address).or_insert_with(|| context.shared().get(address).unwrap_or(0));
                         let count = operands.first().map_or(0, |&count| gang.read(count, position));
                         let before = std::mem::replace(state, op.apply([*state, count, 0, 0]));
                         let completes = mbarrier::has_changed_phase(*state, before);
+                        if self.common.plan.awaits_copies(instruction.site)
+                            && let Some(copies) = self.copies.get_mut(thread / WARP_SIZE)
+                        {
+                            copies.promise(thread % WARP_SIZE, flag, self.order.now);
+                        }
                         self.order.arrive_at_mbarrier(thread, flag, access.order, completes);
+                        if completes {
+                            self.copies.iter_mut().for_each(|copies| copies.complete_phase(flag));
+                        }
                     }
                     Shape::Atomic { .. } => {
                         if self.common.plan.conduct(instruction, access).observes {
@@ -222,7 +241,7 @@ impl Watcher for PlaceWatcher {
     fn start_block(&mut self, linear_index: u64) {
         self.order.start(linear_index);
         self.meetings.start(linear_index);
-        self.shadows.start_block();
+        self.shadows.start_block(&self.common.plan.program);
         self.undefined.clear();
         self.backlog.restart(false);
     }
@@ -290,9 +309,14 @@ impl Watcher for PlaceWatcher {
     }
 
     #[inline(always)]
-    fn leave(&mut self, terminator: &Terminator, lanes: Lanes) {
+    fn leave<'a>(&mut self, site: SiteId, terminator: &Terminator, lanes: Lanes, gang: &impl Gang<'a>) {
+        if let Terminator::Collective(collective) = terminator
+            && let Some(WarpPrimitive::Shuffle(mode)) = collective.op.primitive()
+        {
+            self.shuffles.arrive((site, collective, mode), lanes, gang, &self.undefined);
+        }
         if !self.undefined.is_idle() {
-            self.undefined.consume(terminator.operands().into_iter(), terminator.results(), lanes, &mut self.tally);
+            self.undefined.leave(terminator, lanes, &mut self.tally);
         }
     }
 
@@ -344,6 +368,7 @@ impl Watcher for PlaceWatcher {
     #[inline]
     fn collective(&mut self, site: SiteId, collective: &Collective, warp: usize, lanes: u32, members: u32) {
         self.meetings.meet(&self.common.plan, &mut self.tally, site, (warp, lanes), members);
+        self.shuffles.hold(self.order.block, (warp, lanes), members, &mut self.undefined);
         if collective.op.primitive() == Some(WarpPrimitive::Sync) {
             self.close_backlog();
             self.order.synchronise_warp(warp, lanes, lanes | members);

@@ -154,6 +154,8 @@ pub(crate) enum Fence {
     AsyncCommit,
     /// Waits until at most this many closed groups are unfinished.
     AsyncWait(u32),
+    /// The arrival at an `mbarrier` that follows is made once the thread's copies are done. The thread does not wait.
+    AsyncArrive,
 }
 
 impl Address {

@@ -69,6 +69,8 @@ pub(crate) struct Program {
     pub parameter_bytes: u32,
     /// Static shared memory, padded to where the dynamic part starts.
     pub shared_bytes: u32,
+    /// The part of it that stands for the memory which a GPU reserves for its toolkit. Empty unless the kernel uses it.
+    pub reserved_shared: Range<u64>,
     /// Local memory per thread, the stack included.
     pub local_bytes: u32,
     /// Where the module's constant bank lies in global memory.

@@ -30,7 +30,7 @@ impl Builder {
         self.emit(Shape::Fence(Fence::AsyncCommit));
     }
 
-    pub(super) fn finish_copies(&mut self) {
+    fn finish_copies(&mut self) {
         self.commit_copies();
         self.emit(Shape::Fence(Fence::AsyncWait(0)));
     }

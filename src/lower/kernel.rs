@@ -1,6 +1,7 @@
 //! Lowers a kernel, and then each function that it calls without inlining it.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use super::arithmetic::Recipes;
 use super::builder::{Builder, too_large, word};
@@ -18,6 +19,9 @@ use crate::diag::Diagnostic;
 use crate::ir::{Operand, Program, Reg, Space, Terminator};
 use crate::ops::Class;
 use crate::ptx::{Linkage, Problem, Span};
+
+/// What cooperative groups need for tiles of several warps.
+const RESERVED_SHARED_BYTES: u64 = 288;
 
 /// What all the functions of one kernel share while they are lowered.
 pub(super) struct Kernel<'m> {
@@ -55,6 +59,7 @@ pub(super) fn lower(
         sites: Vec::new(),
         parameter_bytes: entry.parameters.last().map_or(0, |last| last.offset + last.size),
         shared_bytes: 0,
+        reserved_shared: 0..0,
         local_bytes: 0,
         constant_bank: placement.constant_bank..placement.constant_bank + module.constant_bank_bytes,
     });
@@ -126,6 +131,15 @@ impl Kernel<'_> {
         let (start, aligned) = self.dynamic_shared.get_or_insert_with(|| (ir.register(Class::B32), 16));
         *aligned = align.clamp(*aligned, SHARED_BYTES);
         Operand::Reg(*start)
+    }
+
+    /// The shared memory that `%reserved_smem_offset_*` bound, which is placed like a variable.
+    pub(super) fn reserved_shared(&mut self, ir: &mut Builder, used_at: Span) -> Lowered<Range<u64>> {
+        if ir.program.reserved_shared.is_empty() {
+            let start = self.shared.place(RESERVED_SHARED_BYTES, 16, used_at)?;
+            ir.program.reserved_shared = start..start + RESERVED_SHARED_BYTES;
+        }
+        Ok(ir.program.reserved_shared.clone())
     }
 
     /// A `.shared` variable, which has one place however often its function is lowered.

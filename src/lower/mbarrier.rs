@@ -4,7 +4,7 @@ use super::Lowered;
 use super::builder::{access, long, word};
 use super::function::Lowering;
 use super::table::{Matched, Row, row};
-use crate::ir::{Access, AtomicKind, Operand, Order, Reg, Scope, Shape};
+use crate::ir::{Access, AtomicKind, Fence, Operand, Order, Reg, Scope, Shape};
 use crate::ops::{Type, Unit, mbarrier};
 use crate::ptx::Expr;
 
@@ -51,7 +51,7 @@ impl Lowering<'_, '_> {
     /// The copies are already done. Without `.noinc` the instruction first adds the arrival that it then makes.
     fn arrive_after_copies(&mut self, it: &Matched) -> Lowered {
         let [address] = it.operands()?;
-        self.ir.finish_copies();
+        self.ir.emit(Shape::Fence(Fence::AsyncArrive));
         self.count_arrivals(it, address, word(it.form.has("noinc").into()), None)
     }
 

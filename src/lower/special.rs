@@ -17,6 +17,10 @@ impl Lowering<'_, '_> {
         if name.contains("cluster") || matches!(name, "aggr_smem_size" | "current_graph_exec") {
             return Err(expr.span.problem(format!("`%{name}` (sm_90) is not supported")));
         }
+        if let Some(bound @ ("begin" | "0" | "1" | "end" | "cap")) = name.strip_prefix("reserved_smem_offset_") {
+            let reserved = self.kernel.reserved_shared(self.ir, expr.span)?;
+            return Ok(Some(word(if matches!(bound, "end" | "cap") { reserved.end } else { reserved.start })));
+        }
         Ok(match suffix {
             Some(axis) => of_axis(name, self.file.text(axis)),
             None => self.scalar_special(name),
@@ -50,8 +54,7 @@ impl Lowering<'_, '_> {
                 let static_bytes = self.kernel.dynamic_shared(self.ir, 1);
                 self.ir.compute("add.u32", &[static_bytes, Operand::Special(Special::DynamicSharedBytes)])
             }
-            // No shared memory is reserved for the system, and the performance counters stand still.
-            _ if name.starts_with("reserved_smem_offset") => word(0),
+            // The performance counters stand still.
             _ if (0..8).any(|counter| name.trim_end_matches("_64") == format!("pm{counter}")) => word(0),
             _ => Operand::Special(Special::Environment(numbered("envreg", 32)?)),
         })

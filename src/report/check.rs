@@ -94,6 +94,7 @@ fn write_party(f: &mut Formatter<'_>, party: &Party) -> fmt::Result {
         Action::Write => "writes",
         Action::Arrive => "arrives",
         Action::Skip => "goes on without arriving",
+        Action::Miss => "is read from, but does not take part",
     };
     writeln!(f, "  block ({bx}, {by}, {bz}), thread ({tx}, {ty}, {tz}) {verb}\n    at {file}:{line}: {instruction}")?;
     for (depth, source) in party.source.iter().enumerate() {
@@ -136,6 +137,7 @@ fn title(finding: &Finding) -> String {
         (Kind::SkippedBarrier, _) => "barrier that only part of a block reaches".to_owned(),
         (Kind::LaneOutsideMask, _) => format!("warp mask {mask:#010x} that leaves out a lane which takes part"),
         (Kind::AbsentLane, _) => format!("warp mask {mask:#010x} that names a lane which does not take part"),
+        (Kind::AbsentSource, _) => format!("shuffle with mask {mask:#010x} that reads an absent lane"),
     }
 }
 
@@ -166,6 +168,9 @@ fn advice(finding: &Finding) -> &'static str {
         }
         (Kind::DivergentBarrier | Kind::SkippedBarrier, _) => {
             "every thread that has not exited must come to the same __syncthreads(), so move it out of the condition"
+        }
+        (Kind::AbsentSource, _) => {
+            "the value is undefined, so let the whole warp take part with neutral values, or drop what such lanes give"
         }
         (Kind::LaneOutsideMask | Kind::AbsentLane, _) => {
             "the mask must name exactly the lanes that take part; __ballot_sync() before the branch gives those"

@@ -2,7 +2,7 @@
 
 use super::observer::{Addresses, Lanes, Observer, Watcher};
 use super::{BlockContext, Gang, Mask};
-use crate::ir::{Barrier, BlockId, Collective, Instruction, SiteId};
+use crate::ir::{Barrier, BlockId, Collective, Instruction, SiteId, Terminator};
 
 impl<A: Observer, B: Observer> Observer for (&A, &B) {
     type Watcher = (A::Watcher, B::Watcher);
@@ -30,7 +30,12 @@ macro_rules! to_both {
     )*};
 }
 
+#[warn(clippy::missing_trait_methods)]
 impl<A: Watcher, B: Watcher> Watcher for (A, B) {
+    fn asks_to_yield(&mut self) -> bool {
+        self.0.asks_to_yield() | self.1.asks_to_yield()
+    }
+
     to_both! {
         start_block(linear_index: u64);
         end_block();
@@ -38,6 +43,8 @@ impl<A: Watcher, B: Watcher> Watcher for (A, B) {
         branch(block: BlockId, lanes: Lanes, taken: Mask);
         exit(site: SiteId, lanes: Lanes);
         access<'a>(it: &Instruction, lanes: Lanes, at: &Addresses, gang: &impl Gang<'a>, context: &BlockContext);
+        compute<'a>(instruction: &Instruction, lanes: Lanes, gang: &impl Gang<'a>);
+        leave<'a>(site: SiteId, terminator: &Terminator, lanes: Lanes, gang: &impl Gang<'a>);
         effect<'a>(instruction: &Instruction, lanes: Lanes, gang: &impl Gang<'a>);
         arrive_at_barrier(site: SiteId, barrier: &Barrier, id: usize, lanes: Lanes);
         release_barrier(id: usize, generation: u32, warps: u32);

@@ -52,7 +52,7 @@ pub(crate) trait Watcher {
     /// Comes before a computation.
     fn compute<'a>(&mut self, instruction: &Instruction, lanes: Lanes, gang: &impl Gang<'a>) {}
     /// Comes before the terminator, which has the engine's operands.
-    fn leave(&mut self, terminator: &Terminator, lanes: Lanes) {}
+    fn leave<'a>(&mut self, site: SiteId, terminator: &Terminator, lanes: Lanes, gang: &impl Gang<'a>) {}
     /// Whether the running lanes should let all other warps and blocks have a turn first.
     fn asks_to_yield(&mut self) -> bool {
         false

@@ -81,7 +81,7 @@ impl<'a, G: Gang<'a>> ResidentGang<G> {
                 self.gang.execute(group.block, context, watcher)?;
                 let block = program.block(group.block);
                 let site = block.terminator_site;
-                watcher.leave(&block.terminator, self.lanes(group.lanes));
+                watcher.leave(site, &block.terminator, self.lanes(group.lanes), &self.gang);
                 match &block.terminator {
                     Terminator::Jump(next) => group.block = *next,
                     Terminator::Branch { targets, .. } => self.branch(&mut group, *targets, facts.join, watcher),

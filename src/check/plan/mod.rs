@@ -39,6 +39,7 @@ struct SiteFacts {
     /// A plain load of the first guess for a compare-and-swap, which makes a stale value harmless.
     guesses: bool,
     is_volatile: bool,
+    awaits_copies: bool,
 }
 
 impl Plan {
@@ -75,13 +76,17 @@ impl Plan {
             Scope::Block if access.space != Space::Shared => Strength::Block,
             _ => Strength::Device,
         };
-        let relies_on_lockstep = facts.is_volatile && !writes && self.never_polls;
+        let is_volatile_data = facts.is_volatile && self.never_polls;
         let is_async = access.order == Order::Async;
-        Conduct { role: Role { writes, strength }, reads, observes, relies_on_lockstep, is_async }
+        Conduct { role: Role { writes, strength }, reads, observes, is_volatile_data, is_async }
     }
 
     pub(super) fn is_used(&self, site: SiteId) -> bool {
         self.sites[site.index()].is_used
+    }
+
+    pub(super) fn awaits_copies(&self, site: SiteId) -> bool {
+        self.sites[site.index()].awaits_copies
     }
 
     pub(super) fn is_volatile(&self, site: SiteId) -> bool {
@@ -118,8 +123,9 @@ fn site_facts(program: &Program) -> Vec<SiteFacts> {
 
     let mut sites = vec![SiteFacts::default(); program.sites.len()];
     for Instruction { site, shape } in program.instructions() {
-        let Some(access) = shape.access() else { continue };
         let facts = &mut sites[site.index()];
+        facts.awaits_copies |= matches!(shape, Shape::Fence(Fence::AsyncArrive));
+        let Some(access) = shape.access() else { continue };
         facts.is_used |= shape.results().iter().any(|result| used.contains(result));
         facts.guesses |= matches!(shape, Shape::Load { .. }) && swapped.contains(&place(access));
         facts.is_volatile |= access.order == Order::Volatile;

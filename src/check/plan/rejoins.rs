@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use crate::analysis::ControlFlow;
-use crate::ir::{BlockId, Program, Shape, SiteId, Terminator};
+use crate::ir::{BlockId, Collective, Operand, Program, Shape, SiteId, Terminator};
 
 pub(in crate::check) struct Rejoins {
     /// Each block's immediate post-dominator.
@@ -40,7 +40,12 @@ impl Rejoins {
         let after_meetings = meetings.iter().filter_map(|id| joins[id.index()]).collect();
         let follows_meeting = reached(program, after_meetings, |id| joins[id.index()].as_slice());
 
-        let is_point = |id: usize| follows_meeting[id] && leads_to_work[id] && predecessors[id].len() > 1;
+        // Lanes can also get past a warp operation by running it with a mask of their own.
+        let is_shortcut = |id: usize| match predecessors[id][..] {
+            [only] => has_variable_mask(&program.block(only).terminator),
+            _ => true,
+        };
+        let is_point = |id: usize| follows_meeting[id] && leads_to_work[id] && is_shortcut(id);
         let points: Vec<BlockId> = program.block_ids().filter(|id| is_point(id.index())).collect();
         let mut positions = vec![None; program.blocks.len()];
         (0..).zip(&points).for_each(|(position, id)| positions[id.index()] = Some(position));
@@ -69,6 +74,10 @@ impl Rejoins {
 
 fn is_meeting(terminator: &Terminator) -> bool {
     matches!(terminator, Terminator::Barrier(_) | Terminator::Collective(_))
+}
+
+fn has_variable_mask(terminator: &Terminator) -> bool {
+    matches!(terminator, Terminator::Collective(Collective { members: Some(Operand::Reg(_)), .. }))
 }
 
 fn reached<'a>(program: &Program, mut pending: Vec<BlockId>, next: impl Fn(BlockId) -> &'a [BlockId]) -> Vec<bool> {

@@ -40,7 +40,7 @@ impl Judge<'_> {
     pub(super) fn cares_about(&self, earlier: Role) -> bool {
         let conduct = self.access.operation.conduct;
         if (earlier.strength, conduct.role.strength) == (Strength::Device, Strength::Device) {
-            earlier.writes && conduct.observes
+            earlier.writes && conduct.observes || conduct.is_volatile_data && earlier.writes != conduct.role.writes
         } else {
             earlier.writes || conduct.role.writes
         }
@@ -74,7 +74,9 @@ impl Judge<'_> {
         };
         let earlier_site = self.layout.site(earlier);
         let is_race = if are_morally_strong {
-            conduct.relies_on_lockstep && distance == Distance::Warp && self.plan.is_volatile(earlier_site)
+            let is_near = distance == Distance::Warp || self.buffer.is_none();
+            let is_handover = earlier_role.writes != conduct.role.writes;
+            conduct.is_volatile_data && is_near && is_handover && self.plan.is_volatile(earlier_site)
         } else {
             // A copy of fewer bytes than it fills writes some of them twice.
             let is_one_copy = distance == Distance::Thread && earlier_site == self.access.operation.site;

@@ -22,7 +22,7 @@ use super::initialised::PrivateBits;
 use super::order::BlockOrder;
 use super::stamp::{IN_FLIGHT, Time};
 use super::tally::Tally;
-use crate::ir::{SiteId, Space};
+use crate::ir::{Program, SiteId, Space};
 use crate::ops::{WARP_SIZE, WarpWords};
 use crate::simt::Grid;
 
@@ -57,8 +57,8 @@ pub(super) struct Conduct {
     pub reads: bool,
     /// It is strong, and its thread may act on the value that it finds.
     pub observes: bool,
-    /// A volatile load of data, which is only right if the warp's lanes stay in step.
-    pub relies_on_lockstep: bool,
+    /// It is volatile but no flag, so within a warp or in shared memory it relies on threads staying in step.
+    pub is_volatile_data: bool,
     pub is_async: bool,
 }
 
@@ -80,8 +80,15 @@ pub(super) struct WarpAccess<'a> {
     pub addresses: &'a [u64; WARP_SIZE],
     /// The bytes of a plain store, in words.
     pub stored: &'a [WarpWords],
-    /// If this is the end of an asynchronous copy, when that began.
-    pub issued: Option<Time>,
+    pub ends_copy: Option<CopyEnd>,
+}
+
+/// The end of an asynchronous copy.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct CopyEnd {
+    pub issued: Time,
+    /// When an `mbarrier` began to wait for it. It counts as done then, so that the arrival releases it.
+    pub promised: Option<Time>,
 }
 
 /// An element that a thread has read, and its first byte that nothing has written.
@@ -129,9 +136,11 @@ impl Shadows {
         }
     }
 
-    pub(super) fn start_block(&mut self) {
+    pub(super) fn start_block(&mut self, program: &Program) {
         self.tenant += 1;
         self.shared_written.clear();
+        // Cooperative groups set only the bits that they use.
+        self.shared_written.mark(program.reserved_shared.clone());
         self.local_written.iter_mut().for_each(PrivateBits::clear);
     }
 
@@ -234,7 +243,7 @@ impl WarpAccess<'_> {
         place: impl Fn(u64) -> Place,
         unwritten: &mut Vec<UnwrittenRead>,
     ) {
-        if !self.operation.conduct.reads || self.issued.is_some() || first_unwritten(run.span()).is_none() {
+        if !self.operation.conduct.reads || self.ends_copy.is_some() || first_unwritten(run.span()).is_none() {
             return;
         }
         let bytes = self.operation.element_bytes;
@@ -254,12 +263,13 @@ impl Scene<'_> {
     fn judge<'j>(&'j mut self, access: &'j WarpAccess, block: u64, buffer: Option<&'j Buffer>) -> Option<Judge<'j>> {
         let (Common { plan, layout, .. }, order) = (self.common, self.order);
         let stamp = |time| layout.stamp(block, time, access.operation.site, access.warp * WARP_SIZE);
-        let is_in_flight = access.operation.conduct.is_async && access.issued.is_none();
+        let is_in_flight = access.operation.conduct.is_async && access.ends_copy.is_none();
+        let time = access.ends_copy.and_then(|end| end.promised).unwrap_or(order.now);
         let is_small = buffer.is_none_or(|buffer| buffer.addresses.end - buffer.addresses.start <= MAX_CROWDED_BYTES);
-        (!order.is_exhausted() || access.issued.is_some()).then(|| Judge {
+        (!order.is_exhausted() || access.ends_copy.is_some()).then(|| Judge {
             access,
-            stamp: stamp(order.now) | if is_in_flight { IN_FLIGHT } else { 0 },
-            finishes: access.issued.map(|time| stamp(time) | IN_FLIGHT),
+            stamp: stamp(time) | if is_in_flight { IN_FLIGHT } else { 0 },
+            finishes: access.ends_copy.map(|end| stamp(end.issued) | IN_FLIGHT),
             layout: *layout,
             horizon: layout.horizon(if buffer.is_some() { block } else { 0 }, block, order.floor),
             keeps_crowds: plan.has_partial_order && is_small,

@@ -65,7 +65,7 @@ impl Page {
         }
     }
 
-    /// Replaces the record of an unfinished copy, which lane 0 stamped `issued`, by one of the present time.
+    /// Replaces the record of an unfinished copy, which lane 0 stamped `issued`, by one of a finished copy.
     fn finish(&mut self, run: Run, issued: Stamp, judge: &Judge) {
         let cells = self.cells(run, judge);
         let history = self.history(judge.access.operation.conduct.role);

@@ -43,6 +43,16 @@ TWINS(lockstep) {
     b[T] = s[T ^ 1];
 }
 
+// The wrong twin's loads come first in some warps, and last in others.
+TWINS(volatile_tree) {
+    __shared__ volatile u32 s[64];
+    s[T] = 0;
+    __syncthreads();
+    if (T >= 32) s[T] = T;
+    if (right) __syncthreads();
+    if (T < 32) b[T] = s[T + 32];
+}
+
 // An arrival publishes only what came before it.
 TWINS(handover) {
     if (T < 32) {
@@ -106,6 +116,31 @@ KERNEL(exited_lanes) {
     b[T] = __shfl_sync(FULL, T, 0);
 }
 
+// The lower half waits for the upper one, which has named only itself.
+TWINS(unequal_masks) { b[T] = __ballot_sync(T >= 16 ? 0xffff0000 : right ? 0xffff : FULL, T & 1); }
+
+TWINS(ragged_sum) {
+    if (T >= 20) return;
+    u32 sum = a[T];
+    for (u32 step = 16; step; step /= 2) {
+        u32 more = __shfl_down_sync(FULL, sum, step);
+        sum += !right || T + step < 20 ? more : 0;
+    }
+    if (T == 0) b[0] = sum;
+}
+
+TWINS(other_half) { b[T] = __shfl_xor_sync(T < 16 ? 0xffff : 0xffff0000, a[T], right ? 8 : 16); }
+
+// Lanes 20 and up hold uninitialised words, which a scan passes only to lanes higher still.
+TWINS(ragged_scan) {
+    __shared__ u32 s[32];
+    if (T < 20) s[T] = T;
+    __syncwarp();
+    u32 sum = s[T];
+    for (u32 step = 1; step < 32; step *= 2) sum += right ? __shfl_up_sync(FULL, sum, step) : __shfl_down_sync(FULL, sum, step);
+    if (T < 20) b[T] = sum;
+}
+
 TWINS(async_copy) {
     __shared__ u32 s[2][32];
     for (int stage = 0; stage < 2; stage++)
@@ -146,4 +181,20 @@ TWINS(phases) {
     if (T >= 32) return;
     mbarrier_wait(barrier, right);
     b[T] = a[T + 32];
+}
+
+// One warp copies and exits. The wrong twin meets it at a barrier, but does not wait for its copies.
+TWINS(promised_copy) {
+    __shared__ unsigned long long state;
+    __shared__ u32 s[32];
+    u32 barrier = shared_address(&state);
+    if (T == 0) asm volatile("mbarrier.init.shared.b64 [%0], 32;" ::"r"(barrier) : "memory");
+    __syncthreads();
+    if (T < 32)
+        asm volatile("cp.async.ca.shared.global [%0], [%1], 4;\n\tcp.async.mbarrier.arrive.noinc.shared.b64 [%2];"
+                     ::"r"(shared_address(s + T)), "l"(a + T), "r"(barrier) : "memory");
+    if (right && T < 32) return;
+    right ? mbarrier_wait(barrier, 0) : __syncthreads();
+    b[T] = s[T % 32];
+    if (!right) __syncthreads();
 }

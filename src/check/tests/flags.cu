@@ -109,3 +109,12 @@ KERNEL(running_order) {
         __syncthreads();
     }
 }
+
+// Such tiles meet in the shared memory that is reserved for the toolkit.
+TWINS(wide_tiles) {
+    __shared__ u32 s[128];
+    auto tile = cooperative_groups::tiled_partition<64>(cooperative_groups::this_thread_block());
+    s[T] = T;
+    right ? tile.sync() : __syncwarp();
+    b[T] = s[T ^ 63];
+}

@@ -4,6 +4,7 @@ mod twins;
 mod workloads;
 
 use super::{Checker, Findings, Kind, Memory};
+use crate::profile::Profiler;
 use crate::{Buffer, Device, Engine, Error, Kernel, Launch};
 
 const BARRIERS: &str = include_str!("barriers.ptx");
@@ -30,10 +31,15 @@ impl Bench {
         Bench { device, checker: Checker::default(), buffers }
     }
 
-    fn check(&self, ptx: &str, name: &str, blocks: u32, threads: u32) -> Findings {
+    fn launch(&self, ptx: &str, name: &str, blocks: u32, threads: u32) -> (Kernel, Launch) {
         let kernel = self.device.load("test.ptx", ptx).unwrap().kernel(name).unwrap();
         let launch = Launch::new([blocks, 1, 1], [threads, 1, 1]).arg(&self.buffers[0]).arg(&self.buffers[1]);
-        check(&self.checker, &kernel, &launch.cooperative()).unwrap()
+        (kernel, launch.cooperative())
+    }
+
+    fn check(&self, ptx: &str, name: &str, blocks: u32, threads: u32) -> Findings {
+        let (kernel, launch) = self.launch(ptx, name, blocks, threads);
+        check(&self.checker, &kernel, &launch).unwrap()
     }
 }
 
@@ -69,6 +75,27 @@ fn what_is_initialised_lasts_across_launches_and_copies() {
     assert_eq!(unwritten(), Some((Kind::UninitialisedRead, 1, 8)));
     bench.checker.freed(a);
     assert_eq!(unwritten(), None);
+}
+
+#[test]
+fn a_profiler_beside_the_checker_changes_no_finding() {
+    for (ptx, name) in [(BYTES, "discarded_wrong"), (BARRIERS, "other_half_wrong"), (FLAGS, "grid_barrier_wrong")] {
+        let counts = |found: Findings| Vec::from_iter(found.findings.iter().map(|it| (it.kind, it.count)));
+        let alone = counts(Bench::new(Engine::Simd, None).check(ptx, name, 2, 64));
+        let bench = Bench::new(Engine::Simd, None);
+        let (kernel, launch) = bench.launch(ptx, name, 2, 64);
+        let observer = bench.checker.launch(kernel.program().unwrap(), launch.shape);
+        Profiler::new(bench.device.gpu()).launch_beside(&observer, &kernel, &launch).unwrap();
+        assert!(!alone.is_empty());
+        assert_eq!(counts(observer.findings()), alone, "{name}");
+    }
+}
+
+#[test]
+fn reserved_shared_memory_is_apart_from_the_kernels_own() {
+    let bench = Bench::new(Engine::Simd, None);
+    bench.check(FLAGS, "wide_tiles", 1, 128);
+    assert_eq!(bench.buffers[1].to_vec()[..128], Vec::from_iter((0..128).map(|thread| thread ^ 63)));
 }
 
 #[test]

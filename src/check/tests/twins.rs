@@ -3,7 +3,7 @@
 use super::{BARRIERS, BYTES, Bench, FLAGS};
 use crate::Engine;
 use crate::check::Kind::{
-    self, AbsentLane, DivergentBarrier, LaneOutsideMask, Race, SkippedBarrier, UninitialisedRead,
+    self, AbsentLane, AbsentSource, DivergentBarrier, LaneOutsideMask, Race, SkippedBarrier, UninitialisedRead,
 };
 
 /// A kernel, its blocks and threads, and what its wrong twin must be found for, if it has one.
@@ -31,18 +31,21 @@ fn expect(ptx: &str, cases: &[Case]) {
 
 #[test]
 fn barriers_order_those_who_take_part() {
-    let warps = ["through_global", "overwrite", "handover"].map(|name| (name, 1, 64, Some(Race)));
+    let warps = ["through_global", "overwrite", "handover", "volatile_tree"].map(|name| (name, 1, 64, Some(Race)));
     let lanes = ["half_warps", "relay", "lockstep"].map(|name| (name, 1, 32, Some(Race)));
     expect(BARRIERS, &[&warps[..], &lanes, &[("middle_reader", 1, 96, Some(Race))]].concat());
 }
 
 #[test]
 fn copies_and_mbarriers_order_once_they_are_waited_for() {
-    expect(
-        BARRIERS,
-        &["async_copy", "shared_copy", "phases"]
-            .map(|name| (name, 1, if name == "async_copy" { 32 } else { 64 }, Some(Race))),
-    );
+    let cases = ["shared_copy", "phases", "promised_copy"].map(|name| (name, 1, 64, Some(Race)));
+    expect(BARRIERS, &[&cases[..], &[("async_copy", 1, 32, Some(Race))]].concat());
+}
+
+#[test]
+fn a_shuffle_from_an_absent_lane_is_found_if_its_value_is_used() {
+    let cases = [("ragged_sum", AbsentSource), ("other_half", AbsentSource), ("ragged_scan", UninitialisedRead)];
+    expect(BARRIERS, &cases.map(|(name, mistake)| (name, 1, 32, Some(mistake))));
 }
 
 #[test]
@@ -55,6 +58,7 @@ fn skipping_a_meeting_is_a_mistake_and_returning_early_is_not() {
             ("arms", 2, 64, Some(DivergentBarrier)),
             ("unnamed_lanes", 1, 32, Some(LaneOutsideMask)),
             ("absent_lanes", 1, 32, Some(AbsentLane)),
+            ("unequal_masks", 1, 32, Some(AbsentLane)),
             ("exited_lanes", 1, 32, None),
         ],
     );
@@ -71,6 +75,7 @@ fn flags_order_with_fences_of_the_right_scope() {
             ("late_write", 2, 1, Some(Race)),
             ("acquire_release", 2, 1, Some(Race)),
             ("last_block", 20, 64, Some(Race)),
+            ("wide_tiles", 1, 128, Some(Race)),
             ("grid_barrier", 6, 64, Some(Race)),
         ],
     );
