@@ -9,14 +9,17 @@ use super::compile::CompileOptions;
 use super::failure::Failure;
 use super::{files, terminal};
 use crate::diag::Diagnostic;
+use crate::job::Extents;
 use crate::report::JSON_VERSION;
 use crate::report::text::count;
+use crate::runtime::CodeListing;
 use crate::{Device, Error, Kernel};
 
 const EXAMPLES: &str = "\
 Examples:
   warpline inspect kernels.ptx
-  warpline inspect saxpy.cu --ptx > saxpy.ptx";
+  warpline inspect saxpy.cu --ptx > saxpy.ptx
+  warpline inspect saxpy.ptx --asm --block 256";
 
 /// Lists a file's kernels and their parameters, and succeeds only if all of them can run
 #[derive(clap::Args)]
@@ -37,6 +40,15 @@ pub(super) struct Inspect {
     /// Prints the kernels as warpline lowers them; the form may change between versions
     #[arg(long, group = "form")]
     ir: bool,
+    /// Prints the LLVM IR that the jit engine compiles, after optimising
+    #[arg(long, group = "form")]
+    llvm: bool,
+    /// Prints the jit engine's code for this CPU as assembly
+    #[arg(long, group = "form")]
+    asm: bool,
+    /// The block that --llvm and --asm compile for [default: the kernel's .reqntid, or 256]
+    #[arg(long, value_name = "X[,Y[,Z]]")]
+    block: Option<Extents>,
     #[command(flatten)]
     compile: CompileOptions,
 }
@@ -88,6 +100,17 @@ impl Inspect {
         };
         if self.ir {
             return kernels.iter().try_for_each(|kernel| terminal::print(format_args!("{}\n", kernel.program()?)));
+        }
+
+        if self.llvm || self.asm {
+            let form = if self.asm { CodeListing::Assembly } else { CodeListing::Llvm };
+            return kernels.iter().try_for_each(|kernel| {
+                let usual = [kernel.entry().max_threads.map_or(256, |most| most.min(256) as u32), 1, 1];
+                terminal::print(kernel.listing(
+                    self.block.map(|Extents(block)| block).or(kernel.entry().required_block).unwrap_or(usual),
+                    form,
+                )?)
+            });
         }
 
         let mut listing = Listing { version: JSON_VERSION, kernels: Vec::new() };

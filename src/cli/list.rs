@@ -7,9 +7,10 @@ use super::terminal;
 use crate::arch::{self, GpuModel};
 use crate::report::JSON_VERSION;
 use crate::report::text::{count, table};
+use crate::runtime::Llvm;
 use crate::workloads::{self, Workload};
 
-/// Lists the built-in workloads and the GPU models
+/// Lists the built-in workloads, the GPU models, and the LLVM that the jit engine has found
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  warpline list --gpu a100 > my_gpu.toml")]
 pub(super) struct List {
@@ -28,6 +29,13 @@ impl List {
         }
         let gpus = arch::BUILT_IN.iter().map(|(_, text)| GpuModel::from_toml(text));
         let gpus = gpus.collect::<Result<Vec<_>, _>>().map_err(Failure::input)?;
+        let llvm = Llvm::find().map(|Llvm { path, version, cpu, .. }| {
+            (
+                path.display().to_string(),
+                version.map_or("15".into(), |[a, b, c]| format!("{a}.{b}.{c}")),
+                cpu.to_string_lossy(),
+            )
+        });
         if self.json {
             let workloads = workloads::ALL.iter().map(|Workload { name, summary, size_means, default_size, .. }| {
                 json!({ "name": name, "summary": summary, "size_means": size_means, "default_size": default_size })
@@ -36,12 +44,18 @@ impl List {
                 json!({ "name": name, "description": description, "compute_capability": compute_capability, "sms": sms })
             });
             let (workloads, gpus) = (Vec::from_iter(workloads), Vec::from_iter(gpus));
-            return terminal::print_json(&json!({ "version": JSON_VERSION, "workloads": workloads, "gpus": gpus }));
+            let llvm = llvm.ok().map(|(path, version, cpu)| json!({ "path": path, "version": version, "cpu": cpu }));
+            let lists = json!({ "version": JSON_VERSION, "workloads": workloads, "gpus": gpus, "llvm": llvm });
+            return terminal::print_json(&lists);
         }
         let workload_header = ["workload", "what it does", "--size counts", "default"];
         let gpu_header = ["GPU model", "what it is", "capability", "SMs", "warps per SM", "shared KiB per block"];
+        let jit = match llvm {
+            Ok((path, version, cpu)) => format!("The jit engine compiles for {cpu} with LLVM {version}, from {path}"),
+            Err(advice) => format!("Kernels are interpreted: {advice}"),
+        };
         terminal::print(format_args!(
-            "{}\n{}",
+            "{}\n{}\n{jit}\n",
             table(&workload_header, 3, workloads::ALL.iter().map(workload_row)),
             table(&gpu_header, 2, gpus.iter().map(gpu_row)),
         ))

@@ -90,6 +90,11 @@ impl Access {
     pub(crate) fn bytes(&self) -> u32 {
         u32::from(self.element_bytes) * u32::from(self.elements)
     }
+
+    /// Whether no other host thread may be watching it, so that it needs none of the host's atomics.
+    pub(crate) fn is_plain(&self) -> bool {
+        !self.order.is_strong() || matches!(self.space, Space::Shared | Space::Local)
+    }
 }
 
 /// `base + index + offset`, wrapping at the width of `base`.

@@ -3,11 +3,13 @@
 //! Kernels reach memory through a [`View`] alone, and a view cannot leave its allocation.
 
 mod address_map;
+mod element;
 mod heap;
 mod host_bytes;
 mod view;
 
 pub(crate) use address_map::{AddressMap, Allocation, Memory, OutOfMemory, Region, Usage};
+pub(crate) use element::Element;
 pub(crate) use heap::Heap;
 pub(crate) use host_bytes::{Arenas, HostBytes};
 pub(crate) use view::View;

@@ -79,6 +79,13 @@ impl<'a> View<'a> {
         Some(())
     }
 
+    /// Checks many offsets at once.
+    #[inline(always)]
+    pub(crate) fn places<T: Pod, const N: usize>(self, offsets: &'a [u32; N]) -> Option<Places<'a, T, N>> {
+        let highest = offsets.iter().fold(0, |highest, &offset| offset.max(highest));
+        self.slice(highest.into(), size_of::<T>() as u64).map(|_| Places { view: self, offsets, element: PhantomData })
+    }
+
     /// Copies `bytes` to the start of this view.
     pub(crate) fn copy_from(self, bytes: &[u8]) -> Option<()> {
         let place = self.slice(0, bytes.len() as u64)?;
@@ -138,6 +145,27 @@ impl<'a> View<'a> {
     }
 }
 
+/// Offsets at each of which a `T` lies within the view.
+pub(crate) struct Places<'a, T, const N: usize> {
+    view: View<'a>,
+    offsets: &'a [u32; N],
+    element: PhantomData<T>,
+}
+
+impl<T: Pod, const N: usize> Places<'_, T, N> {
+    #[inline(always)]
+    pub(crate) fn get(&self, position: usize) -> T {
+        // SAFETY: `View::places` has checked the offset, and any bytes are a valid `T`.
+        unsafe { self.view.start.add(self.offsets[position] as usize).cast::<T>().read_unaligned() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn set(&self, position: usize, value: T) {
+        // SAFETY: `View::places` has checked the offset.
+        unsafe { self.view.start.add(self.offsets[position] as usize).cast::<T>().write_unaligned(value) }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use crate::memory::HostBytes;
@@ -153,6 +181,8 @@ mod tests {
             assert_eq!(view.set(offset, 0_u32), None);
         }
         assert!(view.slice(1, u64::MAX).is_none());
+        assert_eq!(view.places::<u32, 2>(&[0, 6]).map(|places| places.get(1)), Some(0x0403_0201));
+        assert!(view.places::<u32, 2>(&[7, 0]).is_none());
     }
 
     #[test]

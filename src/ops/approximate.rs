@@ -70,7 +70,7 @@ fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
 }
 
 /// Adding this to a small number rounds it to a whole one, which then stands in the sum's low bits.
-const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
+pub(crate) const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
 
 /// The integer nearest to a number under 2^22. Unlike `as`, this vectorises.
 #[inline(always)]

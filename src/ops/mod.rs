@@ -28,7 +28,7 @@ mod video;
 mod warp;
 mod warp_op;
 
-pub(crate) use approximate::{EXP2_LIMITS, EXP2_POLYNOMIAL};
+pub(crate) use approximate::{EXP2_LIMITS, EXP2_POLYNOMIAL, ROUNDER};
 pub(crate) use atomic::atomic;
 pub(crate) use bits::{high_half, pack};
 pub(crate) use op::{Lane, MAX_OPERANDS, Op};

@@ -79,12 +79,12 @@ fn give_with_predicate(recipe: &mut Builder, [d, p]: [Value; 2]) {
 
 fn vote(form: &Form, recipe: &mut Builder) {
     let (primitive, count): (_, fn(u32, u32) -> u32) = match form.word(1) {
-        Some("all") => (None, |ayes, lanes| (ayes == lanes).into()),
-        Some("any") => (None, |ayes, _| (ayes != 0).into()),
-        Some("uni") => (None, |ayes, lanes| (ayes == 0 || ayes == lanes).into()),
-        _ => (Some(WarpPrimitive::Ballot), |ayes, _| ayes),
+        Some("all") => (WarpPrimitive::Reduction, |ayes, lanes| (ayes == lanes).into()),
+        Some("any") => (WarpPrimitive::Reduction, |ayes, _| (ayes != 0).into()),
+        Some("uni") => (WarpPrimitive::Reduction, |ayes, lanes| (ayes == 0 || ayes == lanes).into()),
+        _ => (WarpPrimitive::Ballot, |ayes, _| ayes),
     };
-    let op = WarpOp::new(&form.to_string(), primitive, move |lanes, operands, results| {
+    let op = WarpOp::new(&form.to_string(), Some(primitive), move |lanes, operands, results| {
         results[0].fill(count(lanes & lanes_where(|lane| operands[0][lane] != 0), lanes));
     });
     let operands = recipe.take([Type::Pred]);
@@ -123,7 +123,7 @@ fn match_values(form: &Form, recipe: &mut Builder) {
 
 fn reduce(form: &Form, recipe: &mut Builder) {
     fn folding(form: &Form, neutral: u32, combine: impl Fn(u32, u32) -> u32 + Send + Sync + 'static) -> WarpOp {
-        WarpOp::new(&form.to_string(), None, move |lanes, operands, results| {
+        WarpOp::new(&form.to_string(), Some(WarpPrimitive::Reduction), move |lanes, operands, results| {
             let term = |(lane, &word): (usize, &u32)| if lanes >> lane & 1 != 0 { word } else { neutral };
             results[0].fill(operands[0].iter().enumerate().map(term).fold(neutral, &combine));
         })

@@ -11,6 +11,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::{Buffer, Error, Module};
 use crate::arch::GpuModel;
+use crate::engine::jit::Llvm;
 use crate::memory::{Arenas, Memory};
 use crate::simt::Monitor;
 use crate::simt::service::Services;
@@ -54,7 +55,7 @@ impl Engine {
 
     /// Whether this host has what the engine needs.
     pub fn is_available(self) -> bool {
-        self != Engine::Jit
+        self != Engine::Jit || Llvm::find().is_ok()
     }
 }
 

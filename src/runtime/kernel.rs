@@ -1,48 +1,23 @@
 //! A kernel: prepared on first use, and launched on the chosen engine.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::module::demangle;
-use super::{Device, Engine, Error, Launch, LaunchReport, Module};
-use crate::analysis::{ControlFlow, simplify};
+use super::prepared::Prepared;
+use super::{Device, Error, Launch, LaunchReport, Module};
 use crate::arch::BlockResources;
-use crate::engine::reference::Reference;
-use crate::engine::simd::Simd;
+use crate::engine::jit::{Listing, Llvm, Variant};
 use crate::ir::Program;
 use crate::lower::{Entry, Parameter};
 use crate::memory::HostBytes;
-use crate::simt::{Grid, Machine, Observer, Output, Unobserved, run_grid};
+use crate::simt::{Grid, Machine, Observer, Output, Unobserved, Watcher};
 
 /// An entry point of a [`Module`], which it keeps loaded.
 #[derive(Clone)]
 pub struct Kernel {
     pub(super) module: Module,
     pub(super) index: usize,
-}
-
-pub(super) struct Prepared {
-    program: Arc<Program>,
-    control: ControlFlow,
-    simd: OnceLock<Simd>,
-    /// Time spent preparing that no report has shown yet.
-    unreported_nanoseconds: AtomicU64,
-}
-
-impl Prepared {
-    fn simd(&self) -> &Simd {
-        self.simd.get_or_init(|| {
-            let started = Instant::now();
-            let simd = Simd::new(simplify(&self.program, &self.control.nesting), &self.control.nesting);
-            self.charge(started.elapsed());
-            simd
-        })
-    }
-
-    fn charge(&self, time: Duration) {
-        self.unreported_nanoseconds.fetch_add(time.as_nanos() as u64, Relaxed);
-    }
 }
 
 impl Kernel {
@@ -91,7 +66,7 @@ impl Kernel {
         self.launch_observed(launch, &Unobserved)
     }
 
-    pub(crate) fn launch_observed(&self, launch: &Launch, observer: &impl Observer) -> Result<LaunchReport, Error> {
+    pub(crate) fn launch_observed<O: Observer>(&self, launch: &Launch, observer: &O) -> Result<LaunchReport, Error> {
         let device = &*self.device().0;
         let prepared = self.prepared()?;
         let (program, shape) = (&*prepared.program, launch.shape);
@@ -102,14 +77,9 @@ impl Kernel {
         let address = workspace.as_ref().map_or(0, |workspace| workspace.address());
         environment[1..3].copy_from_slice(&[(address >> 32) as u32, address as u32]);
 
-        let engine = match launch.engine.unwrap_or(device.engine) {
-            Engine::Reference => Engine::Reference,
-            Engine::Jit => return Err(Error::Unavailable("this build has no `jit` engine".into())),
-            _ => {
-                prepared.simd();
-                Engine::Simd
-            }
-        };
+        let engine = launch.engine.unwrap_or(device.engine);
+        let is_interpreted = O::Watcher::WATCHES || device.schedule_seed.is_some();
+        let runner = prepared.runner(engine, is_interpreted, &shape)?;
 
         let _no_host_access = device.host_access.write();
         let memory = device.memory.map();
@@ -129,15 +99,12 @@ impl Kernel {
             timeout: device.timeout,
             schedule_seed: device.schedule_seed,
         };
-        match engine {
-            Engine::Reference => run_grid(&Reference(prepared.program.clone()), &grid, observer, &device.pool)?,
-            _ => run_grid(prepared.simd(), &grid, observer, &device.pool)?,
-        }
+        let (engine, running) = prepared.run(runner, &grid, observer, &device.pool)?;
         Ok(LaunchReport {
             kernel: program.name.clone(),
             engine,
-            seconds: grid.started.elapsed().as_secs_f64(),
-            prepare_seconds: Duration::from_nanos(prepared.unreported_nanoseconds.swap(0, Relaxed)).as_secs_f64(),
+            seconds: running.as_secs_f64(),
+            prepare_seconds: prepared.take_unreported_time().as_secs_f64(),
             blocks: shape.blocks(),
             threads: shape.blocks().saturating_mul(shape.block_threads() as u64),
             output: grid.output.take(),
@@ -157,17 +124,21 @@ impl Kernel {
         Ok(&self.prepared()?.program)
     }
 
+    /// What the `jit` engine makes of the kernel for blocks of this shape.
+    pub(crate) fn listing(&self, block: [u32; 3], form: Listing) -> Result<String, Error> {
+        let llvm = Llvm::find().map_err(|advice| Error::Unavailable(advice.into()))?;
+        let launch = Launch::new([1; 3], block);
+        launch.check_shape(self.entry(), self.program()?.shared_bytes, self.device().gpu())?;
+        let listing = self.prepared()?.listing(llvm, Variant::of(&launch.shape), form);
+        Ok(listing.unwrap_or_else(|obstacle| format!("; `{}` is not compiled, since {obstacle}\n", self.name())))
+    }
+
     fn prepared(&self) -> Result<&Prepared, Error> {
         let module = &*self.module.0;
         let prepared = module.prepared[self.index].get_or_init(|| {
             let started = Instant::now();
-            let program = Arc::new(module.lowered.lower(self.index, &module.placement, module.device.stack_bytes())?);
-            let prepared = Prepared {
-                control: ControlFlow::of(&program),
-                program,
-                simd: OnceLock::new(),
-                unreported_nanoseconds: 0.into(),
-            };
+            let prepared =
+                Prepared::new(module.lowered.lower(self.index, &module.placement, module.device.stack_bytes())?);
             let is_first = module.prepared.iter().all(|other| other.get().is_none());
             prepared.charge(started.elapsed() + if is_first { module.load_time } else { Duration::ZERO });
             Ok(prepared)

@@ -6,6 +6,7 @@ mod error;
 mod kernel;
 mod launch;
 mod module;
+mod prepared;
 mod texture;
 
 pub use buffer::Buffer;
@@ -19,3 +20,5 @@ pub use texture::Texture;
 // The CUDA APIs manage memory and describe textures in these terms.
 pub(crate) use crate::memory::{Allocation, Memory, Usage};
 pub(crate) use crate::simt::service::texture::{Level, Mipmap};
+
+pub(crate) use crate::engine::jit::{Listing as CodeListing, Llvm};

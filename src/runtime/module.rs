@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::kernel::Prepared;
+use super::prepared::Prepared;
 use super::{Device, Error, Kernel};
 use crate::diag::{Diagnostic, Source};
 use crate::lower::{self, Placement};

@@ -4,15 +4,15 @@ use fastrand::Rng;
 
 use super::barrier::{self, BLOCK_WARPS, BlockMask, Release};
 use super::flow::{Activity, Group, Waiter};
+use super::place::{Outcome, Place, TIME_SLICE, Turn};
 use super::resident::{Pause, ResidentGang};
 use super::{BlockContext, Engine, Failure, FaultKind, Gang, Grid, Mask, Registers, Watcher, bits};
 use crate::ir::{BARRIERS, Barrier, BarrierKind, BarrierReduction, Operand, Program, Terminator};
 use crate::memory::OutOfMemory;
 use crate::ops::WARP_SIZE;
 
-/// A place on an SM. It is used for one block after another, with no allocation or clearing in between.
 pub(super) struct ResidentBlock<'a, E: Engine + 'a, W> {
-    pub context: BlockContext<'a>,
+    context: BlockContext<'a>,
     pub watcher: W,
     program: &'a Program,
     gangs: Vec<ResidentGang<E::Gang<'a>>>,
@@ -24,18 +24,6 @@ pub(super) struct ResidentBlock<'a, E: Engine + 'a, W> {
     /// Draws the order of gangs and warps, under a schedule seed.
     shuffle: Option<Rng>,
 }
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Outcome {
-    Finished,
-    /// It can go on.
-    Unfinished,
-    /// It seems to be waiting for another block.
-    Stalled,
-}
-
-/// Instructions between two looks at the clock, and between two turns of the other warps.
-pub(super) const TIME_SLICE: i32 = 1 << 14;
 
 impl<'a, E: Engine, W: Watcher> ResidentBlock<'a, E, W> {
     pub(super) fn new(engine: &'a E, grid: &'a Grid<'a>, watcher: W) -> Result<Self, OutOfMemory> {
@@ -55,11 +43,16 @@ impl<'a, E: Engine, W: Watcher> ResidentBlock<'a, E, W> {
             shuffle: grid.schedule_seed.map(Rng::with_seed),
         })
     }
+}
+
+impl<E: Engine, W: Watcher> Place for ResidentBlock<'_, E, W> {
+    fn block(&self) -> u64 {
+        self.context.linear_index
+    }
 
     #[inline]
-    pub(super) fn start(&mut self, linear_index: u64) {
-        self.context.linear_index = linear_index;
-        self.context.index = self.context.grid.shape.block_index(linear_index);
+    fn start(&mut self, linear_index: u64) {
+        self.context.start(linear_index);
         self.watcher.start_block(linear_index);
         for resident in &mut self.gangs {
             resident.gang.start_block(&self.context);
@@ -71,7 +64,7 @@ impl<'a, E: Engine, W: Watcher> ResidentBlock<'a, E, W> {
 
     /// Runs rounds, in each of which every group has a turn, until the block ends, stalls or yields.
     #[inline]
-    pub(super) fn run(&mut self, budget: &mut i32) -> Result<Outcome, Failure> {
+    fn run(&mut self, turn: &mut Turn) -> Result<Outcome, Failure> {
         loop {
             let (mut activity, mut is_alive, mut has_yielded) = (Activity::Blocked, false, false);
             let mut is_any_stuck = false;
@@ -80,7 +73,7 @@ impl<'a, E: Engine, W: Watcher> ResidentBlock<'a, E, W> {
                 random.shuffle(&mut self.gangs);
             }
             for position in 0..self.gangs.len() {
-                has_yielded |= self.run_gang(position, budget)?;
+                has_yielded |= self.run_gang(position, &mut turn.budget)?;
             }
             for resident in &mut self.gangs {
                 if !resident.flow.alive.is_empty() {
@@ -103,7 +96,9 @@ impl<'a, E: Engine, W: Watcher> ResidentBlock<'a, E, W> {
         self.watcher.end_block();
         Ok(Outcome::Finished)
     }
+}
 
+impl<E: Engine, W: Watcher> ResidentBlock<'_, E, W> {
     /// Runs the gang's ready groups, and says whether one of them yielded.
     #[inline]
     fn run_gang(&mut self, position: usize, budget: &mut i32) -> Result<bool, Failure> {
@@ -207,28 +202,13 @@ impl<'a, E: Engine, W: Watcher> ResidentBlock<'a, E, W> {
 
     #[cold]
     fn deadlock(&self) -> Failure {
-        let waiters =
-            self.gangs.iter().flat_map(|resident| resident.flow.waiting.iter().map(move |waiter| (resident, waiter)));
-        let mut threads: Vec<(usize, &Waiter)> = waiters
-            .flat_map(|(resident, waiter)| {
-                waiter.group.lanes.threads().map(move |thread| (resident.first_warp * WARP_SIZE + thread, waiter))
-            })
-            .collect();
-        threads.sort_by_key(|&(thread, _)| thread);
-        let site_of = |waiter: &Waiter| self.program.block(waiter.group.block).terminator_site;
-        let mut places: Vec<(String, usize)> = Vec::new();
-        for (_, waiter) in &threads {
-            let what = waiter.barrier.map_or("for other lanes".into(), |id| format!("at barrier {id}"));
-            let place = format!("{what} on line {}", self.program.site(site_of(waiter)).location.line);
-            match places.iter_mut().find(|known| known.0 == place) {
-                Some(known) => known.1 += 1,
-                None => places.push((place, 1)),
+        let mut threads = Vec::new();
+        for resident in &self.gangs {
+            for &Waiter { group, barrier } in &resident.flow.waiting {
+                let (first, site) = (resident.first_warp * WARP_SIZE, self.program.block(group.block).terminator_site);
+                threads.extend(group.lanes.threads().map(|thread| (first + thread, barrier, site)));
             }
         }
-        let places: Vec<String> = places.iter().map(|(place, count)| format!("{count} {place}")).collect();
-        let detail = format!("every live thread of the block is waiting: {}", places.join(", "));
-        let (thread, site) =
-            threads.first().map_or((0, crate::ir::SiteId(0)), |&(thread, waiter)| (thread, site_of(waiter)));
-        Failure::new(FaultKind::Deadlock, detail, site, thread)
+        Failure::deadlock(self.program, threads)
     }
 }

@@ -1,5 +1,7 @@
 //! A block's view of memory: turns an address in any space into checked bytes, or into the fault that it is.
 
+use std::cell::Cell;
+
 use super::{Failure, FaultKind, Grid};
 use crate::ir::{SiteId, Space};
 use crate::memory::{HostBytes, OutOfMemory, Region, Usage, View};
@@ -25,13 +27,31 @@ pub(crate) struct Intent {
     pub thread: usize,
 }
 
+/// The memory around an address.
+#[derive(Clone, Copy)]
+pub(crate) struct Target<'c> {
+    /// The addresses that are allowed.
+    pub start: u64,
+    pub len: u64,
+    /// For local memory, threads follow each other in the view at this distance.
+    pub thread_stride: u32,
+    pub view: View<'c>,
+    /// No other host thread can reach it.
+    pub is_private: bool,
+}
+
 impl<'a> BlockContext<'a> {
-    pub(super) fn new(grid: &'a Grid<'a>) -> Result<BlockContext<'a>, OutOfMemory> {
+    pub(crate) fn new(grid: &'a Grid<'a>) -> Result<BlockContext<'a>, OutOfMemory> {
         let arena = |bytes: u64| (bytes > 0).then(|| grid.arenas.take(bytes)).transpose();
         let shared_bytes = grid.shared_bytes();
         let threads = grid.shape.block_threads().next_multiple_of(crate::ops::WARP_SIZE);
         let local = arena(local_stride(grid) * threads as u64)?;
         Ok(BlockContext { grid, linear_index: 0, index: [0; 3], shared: arena(shared_bytes)?, shared_bytes, local })
+    }
+
+    #[inline]
+    pub(crate) fn start(&mut self, linear_index: u64) {
+        (self.linear_index, self.index) = (linear_index, self.grid.shape.block_index(linear_index));
     }
 
     #[inline(always)]
@@ -46,11 +66,37 @@ impl<'a> BlockContext<'a> {
         self.local.as_ref().and_then(|arena| arena.view().slice(start, bytes)).unwrap_or(View::EMPTY)
     }
 
-    /// The local memory of all threads from this one on, and the distance from each to the next.
+    /// Where `address` leads for the threads from `first_thread` on; if nowhere, to an empty target. `last` remembers
+    /// what one instruction found before.
     #[inline(always)]
-    pub(crate) fn local_from(&self, thread: usize) -> (View<'_>, u32) {
-        let (all, stride) = (self.local.as_ref().map_or(View::EMPTY, HostBytes::view), local_stride(self.grid));
-        (all.skip(thread as u64 * stride), stride as u32)
+    pub(crate) fn target(
+        &self,
+        last: &Cell<Region<'a>>,
+        space: Space,
+        address: u64,
+        writes: bool,
+        first_thread: usize,
+    ) -> Target<'_> {
+        let whole =
+            |Region { start, view }, is_private| Target { start, len: view.len(), thread_stride: 0, view, is_private };
+        if address.wrapping_sub(last.get().start) < last.get().view.len() {
+            return whole(last.get(), false);
+        }
+        let (space, within) = space.resolve(address);
+        let start = address - within;
+        match space {
+            Space::Shared => whole(Region { start, view: self.shared() }, true),
+            Space::Local => {
+                let (all, stride) = (self.local.as_ref().map_or(View::EMPTY, HostBytes::view), local_stride(self.grid));
+                let (view, len) = (all.skip(first_thread as u64 * stride), self.grid.program.local_bytes.into());
+                Target { start, len, thread_stride: stride as u32, view, is_private: true }
+            }
+            _ => {
+                let found = self.launch_region(space, within, writes);
+                last.set(found.map_or(Region::EMPTY, |region| Region { start: start + region.start, ..region }));
+                whole(last.get(), false)
+            }
+        }
     }
 
     /// The region of `space` around `address` that stays the same for all threads of the launch, if there is one.

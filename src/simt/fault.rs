@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Grid;
-use crate::ir::{Site, SiteId};
+use crate::ir::{Program, Site, SiteId, Trap};
 
 /// The ways in which a launch can end early.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -104,11 +104,42 @@ struct Cause {
     thread: usize,
 }
 
+/// A thread that waits: its linear index, the barrier's number unless it waits for other lanes, and the instruction.
+pub(crate) type Waiting = (usize, Option<usize>, SiteId);
+
 impl Failure {
     /// `thread` is the linear index in the block.
     #[cold]
     pub(crate) fn new(kind: FaultKind, detail: impl Into<String>, site: SiteId, thread: usize) -> Failure {
         Failure(Box::new(Cause { kind, detail: detail.into(), site, thread }))
+    }
+
+    #[cold]
+    pub(crate) fn trap(trap: Trap, site: SiteId, thread: usize) -> Failure {
+        let (kind, detail) = match trap {
+            Trap::Instruction => (FaultKind::Trap, "the thread ran a trap instruction"),
+            Trap::BadTarget => (FaultKind::IllegalOperand, "the branch index or function pointer leads nowhere"),
+            Trap::StackOverflow => (FaultKind::StackOverflow, "calls are nested deeper than the thread's stack allows"),
+        };
+        Failure::new(kind, detail, site, thread)
+    }
+
+    #[cold]
+    pub(crate) fn deadlock(program: &Program, mut threads: Vec<Waiting>) -> Failure {
+        threads.sort_unstable();
+        let mut places: Vec<(String, usize)> = Vec::new();
+        for &(_, barrier, site) in &threads {
+            let what = barrier.map_or("for other lanes".into(), |id| format!("at barrier {id}"));
+            let place = format!("{what} on line {}", program.site(site).location.line);
+            match places.iter_mut().find(|known| known.0 == place) {
+                Some(known) => known.1 += 1,
+                None => places.push((place, 1)),
+            }
+        }
+        let places: Vec<String> = places.iter().map(|(place, count)| format!("{count} {place}")).collect();
+        let detail = format!("every live thread of the block is waiting: {}", places.join(", "));
+        let (thread, _, site) = threads.first().copied().unwrap_or((0, None, SiteId(0)));
+        Failure::new(FaultKind::Deadlock, detail, site, thread)
     }
 
     pub(super) fn into_fault(self, grid: &Grid, linear_block: u64) -> Fault {

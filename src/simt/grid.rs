@@ -116,7 +116,7 @@ impl Grid<'_> {
     }
 
     /// Why the launch must end now, if it must.
-    pub(super) fn interruption(&self) -> Option<(FaultKind, String)> {
+    pub(crate) fn interruption(&self) -> Option<(FaultKind, String)> {
         if self.monitor.is_cancelled() {
             return Some((FaultKind::Cancelled, "the launch was interrupted".into()));
         }
@@ -185,8 +185,8 @@ impl Monitor {
         self.0.blocks.load(Relaxed)
     }
 
-    pub(super) fn start(&self, blocks: u64) {
-        self.0.blocks_done.store(0, Relaxed);
+    pub(super) fn start(&self, done: u64, blocks: u64) {
+        self.0.blocks_done.store(done, Relaxed);
         self.0.blocks.store(blocks, Relaxed);
     }
 

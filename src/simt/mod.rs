@@ -1,8 +1,10 @@
 //! The SIMT machine that every engine shares: blocks on SMs, reconvergence, barriers, collectives and faults.
 //!
 //! An engine only supplies a [`Gang`]: registers for a few warps, and a way to run one basic block's instructions on
-//! them. Which lanes run which block, and when, is decided here.
+//! them. Which lanes run which block, and when, is decided here. Compiled code decides that itself, and supplies a
+//! whole [`Place`].
 
+mod atomic;
 mod barrier;
 mod block;
 mod both;
@@ -14,13 +16,15 @@ mod gang;
 mod grid;
 mod mask;
 mod observer;
+mod place;
 mod resident;
 pub(crate) mod service;
 mod shuffle;
 mod sm;
 pub(crate) mod thread;
 
-pub(crate) use context::{BlockContext, Intent};
+pub(crate) use atomic::Update;
+pub(crate) use context::{BlockContext, Intent, Target};
 pub(crate) use fault::Failure;
 pub use fault::{Fault, FaultKind};
 pub(crate) use flow::Flow;
@@ -29,4 +33,5 @@ pub use grid::Monitor;
 pub(crate) use grid::{Grid, LaunchShape, Machine, Output};
 pub(crate) use mask::{GANG_THREADS, GANG_WARPS, Mask, bits};
 pub(crate) use observer::{Addresses, Coordinates, Lanes, Observer, Unobserved, Watcher};
-pub(crate) use sm::{Stop, run_grid};
+pub(crate) use place::{Outcome, Place, TIME_SLICE, Turn};
+pub(crate) use sm::{Portion, Stop, interpret_grid, run_grid};

@@ -44,7 +44,11 @@ impl<'a, G: Gang<'a>> ResidentGang<G> {
     /// A failure of the lowest of `lanes`.
     #[cold]
     pub(super) fn fail(&self, kind: FaultKind, detail: impl Into<String>, site: SiteId, lanes: Mask) -> Failure {
-        Failure::new(kind, detail, site, self.first_warp * WARP_SIZE + lanes.threads().next().unwrap_or(0))
+        Failure::new(kind, detail, site, self.first_thread(lanes))
+    }
+
+    fn first_thread(&self, lanes: Mask) -> usize {
+        self.first_warp * WARP_SIZE + lanes.threads().next().unwrap_or(0)
     }
 
     /// `barriers_idle` says that no lane has arrived at a barrier that is still open.
@@ -196,11 +200,6 @@ impl<'a, G: Gang<'a>> ResidentGang<G> {
 
     #[cold]
     fn trap(&self, trap: Trap, site: SiteId, lanes: Mask) -> Failure {
-        let (kind, detail) = match trap {
-            Trap::Instruction => (FaultKind::Trap, "the thread ran a trap instruction"),
-            Trap::BadTarget => (FaultKind::IllegalOperand, "the branch index or function pointer leads nowhere"),
-            Trap::StackOverflow => (FaultKind::StackOverflow, "calls are nested deeper than the thread's stack allows"),
-        };
-        self.fail(kind, detail, site, lanes)
+        Failure::trap(trap, site, self.first_thread(lanes))
     }
 }

@@ -10,17 +10,15 @@ use crossbeam::utils::{Backoff, CachePadded};
 use parking_lot::Mutex;
 use rayon::ThreadPool;
 
-use super::block::{Outcome, ResidentBlock, TIME_SLICE};
+use super::block::ResidentBlock;
 use super::shuffle::BlockShuffle;
-use super::{Engine, Failure, Fault, Grid, Observer};
+use super::{Engine, Failure, Fault, Grid, Observer, Outcome, Place, TIME_SLICE, Turn};
 use crate::memory::OutOfMemory;
 
 /// Threads that an SM draws at once: enough to make drawing cheap, and to let it stream through memory.
 const CHUNK_THREADS: u64 = 1 << 16;
 /// Below this many thread instructions, waking another host thread costs more than it gains.
 const SMALL_LAUNCH: u64 = 1 << 18;
-/// Turns that an SM still gives to blocks before one that has failed. They may fail too, or be waiting for it.
-const GRACE_TURNS: u32 = 1 << 8;
 
 /// Why a grid did not finish.
 #[derive(Debug)]
@@ -29,39 +27,59 @@ pub(crate) enum Stop {
     OutOfMemory(OutOfMemory),
 }
 
-pub(crate) fn run_grid<'a, E: Engine, O: Observer>(
+/// The blocks of a grid that one engine runs.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Portion<'p> {
+    pub first: u64,
+    /// Says, given the blocks started so far, whether to start no more. None of them may wait for a later one.
+    pub ends: Option<&'p (dyn Fn(u64) -> bool + Sync)>,
+}
+
+/// [`run_grid`] for the engines that leave the order of warps and lanes to the shared scheduler.
+pub(crate) fn interpret_grid<'a, E: Engine, O: Observer>(
     engine: &'a E,
     grid: &'a Grid<'a>,
     observer: &O,
     pool: &ThreadPool,
-) -> Result<(), Stop> {
+    portion: Portion,
+) -> Result<u64, Stop> {
     let is_serial = observer.needs_one_sm() || grid.schedule_seed.is_some();
-    let threads = if is_serial { 1 } else { pool.current_num_threads() };
-    let dispatcher = Dispatcher::new(grid, threads);
+    let open = || ResidentBlock::new(engine, grid, observer.watcher());
+    run_grid(grid, Some(pool).filter(|_| !is_serial), portion, &open, &|place| observer.collect(place.watcher))
+}
+
+/// Runs blocks in places that it opens and closes, on one SM if there is no pool. Gives the first that it has not run.
+pub(crate) fn run_grid<P: Place>(
+    grid: &Grid,
+    pool: Option<&ThreadPool>,
+    portion: Portion,
+    open: &(dyn Fn() -> Result<P, OutOfMemory> + Sync),
+    close: &(dyn Fn(P) + Sync),
+) -> Result<u64, Stop> {
+    let dispatcher = Dispatcher::new(grid, pool.map_or(1, ThreadPool::current_num_threads), portion);
     let run_sm = || {
         let shuffle = grid.schedule_seed.map(|seed| BlockShuffle::new(seed, grid));
         // With no budget, the first instruction looks for the interruption.
-        let budget = if grid.monitor.is_cancelled() { -1 } else { TIME_SLICE };
-        let (dispatcher, grace) = (&dispatcher, GRACE_TURNS);
-        Sm { engine, grid, observer, dispatcher, drawn: 0..0, shuffle, budget, grace, done: 0 }.run();
+        let turn = Turn::new(if grid.monitor.is_cancelled() { -1 } else { TIME_SLICE }, &dispatcher.failed_block);
+        Sm { grid, open, close, dispatcher: &dispatcher, drawn: 0..0, shuffle, turn, done: 0 }.run();
     };
-    if dispatcher.sms == 1 {
-        run_sm();
-    } else {
-        pool.in_place_scope(|scope| {
+    match pool.filter(|_| dispatcher.sms > 1) {
+        None => run_sm(),
+        Some(pool) => pool.in_place_scope(|scope| {
             (1..dispatcher.sms).for_each(|_| scope.spawn(|_| run_sm()));
             run_sm();
-        });
+        }),
     }
     match dispatcher.first_failure.into_inner() {
-        None => Ok(()),
+        None => Ok(dispatcher.next.load(Relaxed).min(dispatcher.blocks)),
         Some((block, Ok(failure))) => Err(Stop::Fault(Box::new(failure.into_fault(grid, block)))),
         Some((_, Err(error))) => Err(Stop::OutOfMemory(error)),
     }
 }
 
-struct Dispatcher {
+struct Dispatcher<'p> {
     blocks: u64,
+    portion: Portion<'p>,
     sms: usize,
     chunk: u64,
     next: CachePadded<AtomicU64>,
@@ -74,10 +92,10 @@ struct Dispatcher {
     first_failure: Mutex<Option<(u64, Result<Failure, OutOfMemory>)>>,
 }
 
-impl Dispatcher {
-    fn new(grid: &Grid, threads: usize) -> Dispatcher {
+impl<'p> Dispatcher<'p> {
+    fn new(grid: &Grid, threads: usize, portion: Portion<'p>) -> Dispatcher<'p> {
         let (blocks, block_threads) = (grid.shape.blocks(), grid.shape.block_threads() as u64);
-        grid.monitor.start(blocks);
+        grid.monitor.start(portion.first, blocks);
         let is_straight = grid.control.nesting.loops.is_empty();
         let work = blocks.saturating_mul(block_threads.max(32)).saturating_mul(grid.program.sites.len() as u64);
         let sms = if is_straight && work < SMALL_LAUNCH { 1 } else { blocks.min(threads as u64) as usize };
@@ -85,9 +103,10 @@ impl Dispatcher {
         let chunk = if grid.control.polls() { 1 } else { CHUNK_THREADS / block_threads.max(32) };
         Dispatcher {
             blocks,
+            portion,
             sms,
             chunk,
-            next: CachePadded::default(),
+            next: CachePadded::new(portion.first.into()),
             working: AtomicUsize::new(0),
             extra_blocks: AtomicU64::new(0),
             failed_block: AtomicU64::new(u64::MAX),
@@ -97,8 +116,15 @@ impl Dispatcher {
 
     /// Chunks shrink towards the end of the grid, so that the SMs finish together.
     fn draw(&self) -> Range<u64> {
-        let left = self.blocks.saturating_sub(self.next.load(Relaxed));
-        let count = (left / (8 * self.sms as u64)).clamp(1, self.chunk).min(left);
+        let started = self.next.load(Relaxed);
+        let left = self.blocks.saturating_sub(started);
+        let most = match self.portion.ends {
+            Some(ends) if left == 0 || ends(started) => return 0..0,
+            // They grow from one block, so that the end comes in time even if blocks are long.
+            Some(_) => (started / self.sms as u64).clamp(1, self.chunk),
+            None => self.chunk,
+        };
+        let count = (left / (8 * self.sms as u64)).clamp(1, most).min(left);
         let start = self.next.fetch_add(count, Relaxed);
         start.min(self.blocks)..(start + count).min(self.blocks)
     }
@@ -112,22 +138,19 @@ impl Dispatcher {
     }
 }
 
-struct Sm<'a, 's, E, O> {
-    engine: &'a E,
-    grid: &'a Grid<'a>,
-    observer: &'s O,
-    dispatcher: &'s Dispatcher,
+struct Sm<'s, P> {
+    grid: &'s Grid<'s>,
+    open: &'s dyn Fn() -> Result<P, OutOfMemory>,
+    close: &'s dyn Fn(P),
+    dispatcher: &'s Dispatcher<'s>,
     drawn: Range<u64>,
     shuffle: Option<BlockShuffle>,
-    budget: i32,
-    grace: u32,
+    turn: Turn<'s>,
     /// Finished blocks that the monitor has not been told of.
     done: u64,
 }
 
-type Place<'a, E, O> = ResidentBlock<'a, E, <O as Observer>::Watcher>;
-
-impl<'a, E: Engine, O: Observer> Sm<'a, '_, E, O> {
+impl<P: Place> Sm<'_, P> {
     fn run(mut self) {
         self.dispatcher.working.fetch_add(1, Relaxed);
         let mut places = Vec::new();
@@ -137,10 +160,10 @@ impl<'a, E: Engine, O: Observer> Sm<'a, '_, E, O> {
             let mut is_stalled = true;
             let finished = places.extract_if(.., |place| {
                 let outcome = self.run_place(place, &mut is_stalled);
-                outcome == Outcome::Finished || self.abandons(place.context.linear_index)
+                outcome == Outcome::Finished || self.turn.abandons(place.block())
             });
             let finished: Vec<_> = finished.collect();
-            finished.into_iter().for_each(|place| self.observer.collect(place.watcher));
+            finished.into_iter().for_each(self.close);
             if is_working == is_stalled {
                 is_working = !is_stalled;
                 let working = &self.dispatcher.working;
@@ -161,18 +184,11 @@ impl<'a, E: Engine, O: Observer> Sm<'a, '_, E, O> {
         self.grid.monitor.advance(self.done);
     }
 
-    /// Whether a failure ends this unfinished block.
-    fn abandons(&mut self, block: u64) -> bool {
-        let failed_block = self.dispatcher.failed_block.load(Relaxed);
-        self.grace = self.grace.saturating_sub((failed_block != u64::MAX).into());
-        block >= failed_block || self.grace == 0
-    }
-
     /// Runs blocks in one place until none is left or one does not finish.
-    fn run_place(&mut self, place: &mut Place<'a, E, O>, is_stalled: &mut bool) -> Outcome {
+    fn run_place(&mut self, place: &mut P, is_stalled: &mut bool) -> Outcome {
         loop {
-            let outcome = place.run(&mut self.budget).unwrap_or_else(|failure| {
-                self.dispatcher.fail(place.context.linear_index, Ok(failure));
+            let outcome = place.run(&mut self.turn).unwrap_or_else(|failure| {
+                self.dispatcher.fail(place.block(), Ok(failure));
                 Outcome::Unfinished
             });
             *is_stalled &= outcome == Outcome::Stalled;
@@ -197,9 +213,9 @@ impl<'a, E: Engine, O: Observer> Sm<'a, '_, E, O> {
     }
 
     /// Starts a block in a new place.
-    fn admit(&mut self, places: &mut Vec<Place<'a, E, O>>) -> bool {
+    fn admit(&mut self, places: &mut Vec<P>) -> bool {
         let Some(block) = self.next_block() else { return false };
-        match ResidentBlock::new(self.engine, self.grid, self.observer.watcher()) {
+        match (self.open)() {
             Ok(mut place) => {
                 place.start(block);
                 places.push(place);
@@ -213,7 +229,7 @@ impl<'a, E: Engine, O: Observer> Sm<'a, '_, E, O> {
     }
 
     /// Doubles this SM's blocks, as far as the GPU model could hold them.
-    fn admit_more(&mut self, places: &mut Vec<Place<'a, E, O>>) -> bool {
+    fn admit_more(&mut self, places: &mut Vec<P>) -> bool {
         let (before, extra) = (places.len(), &self.dispatcher.extra_blocks);
         let has_room =
             || extra.try_update(Relaxed, Relaxed, |n| (n < self.grid.machine.resident_blocks).then_some(n + 1)).is_ok();

@@ -17,8 +17,19 @@ pub(crate) struct Thread<'r, R> {
 
 impl<R: Registers> Thread<'_, R> {
     pub(crate) fn execute(&mut self, instruction: &Instruction, context: &BlockContext) -> Result<(), Failure> {
+        let address = instruction.shape.access().map_or(0, |access| self.address(access, context));
+        self.execute_at(instruction, address, context)
+    }
+
+    /// For an access whose address is worked out already.
+    pub(crate) fn execute_at(
+        &mut self,
+        instruction: &Instruction,
+        address: u64,
+        context: &BlockContext,
+    ) -> Result<(), Failure> {
         let (site, thread) = (instruction.site, self.index);
-        let locate = |access: &Access, address: u64, writes: bool| {
+        let locate = |access: &Access, writes: bool| {
             context.locate(Intent { space: access.space, bytes: access.bytes(), writes, site, thread }, address)
         };
         match &instruction.shape {
@@ -27,20 +38,20 @@ impl<R: Registers> Thread<'_, R> {
                 self.registers.write(*result, self.position, value);
             }
             Shape::Load { access, signed, results } => {
-                let (view, bytes) = (locate(access, self.address(access, context), false)?, access.element_bytes);
+                let (view, bytes) = (locate(access, false)?, access.element_bytes);
                 for (offset, &result) in (0..).step_by(bytes.into()).zip(results) {
                     let bits = view.load(offset, bytes).unwrap_or_default();
                     self.registers.write(result, self.position, if *signed { sign_extend(bits, bytes) } else { bits });
                 }
             }
             Shape::Store { access, values } => {
-                let (view, bytes) = (locate(access, self.address(access, context), true)?, access.element_bytes);
+                let (view, bytes) = (locate(access, true)?, access.element_bytes);
                 for (offset, &value) in (0..).step_by(bytes.into()).zip(values) {
                     view.store(offset, bytes, self.read(value));
                 }
             }
             Shape::Atomic { access, kind, op, operands, result } => {
-                let view = locate(access, self.address(access, context), true)?;
+                let view = locate(access, true)?;
                 let [_, b, c, d] = self.values(1, operands);
                 let old = match kind {
                     AtomicKind::Add => view.fetch_add(0, access.element_bytes, b),
@@ -79,8 +90,12 @@ impl<R: Registers> Thread<'_, R> {
 }
 
 /// A block stays on one host thread, so only wider scopes need the host's help.
+pub(crate) fn needs_host_fence(kind: Fence) -> bool {
+    matches!(kind, Fence::Memory(Scope::Device | Scope::System))
+}
+
 pub(crate) fn host_fence(kind: Fence) {
-    if matches!(kind, Fence::Memory(Scope::Device | Scope::System)) {
+    if needs_host_fence(kind) {
         fence(Ordering::SeqCst);
     }
 }

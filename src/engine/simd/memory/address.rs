@@ -11,9 +11,9 @@ use super::super::registers::{Slot, Source};
 use super::super::step::Step;
 use super::super::vectors::{Warp, Warp32, Warp64, assemble};
 use crate::ir::{Access, Space};
-use crate::memory::{Region, View};
+
 use crate::ops::{Class, Type, WARP_SIZE};
-use crate::simt::{Addresses, BlockContext, Failure, GANG_WARPS, Mask};
+use crate::simt::{Addresses, BlockContext, Failure, GANG_WARPS, Mask, Target};
 
 /// With fewer active lanes than this in the average warp, addresses are worked out one by one.
 const DENSE_LANES: usize = 20;
@@ -92,19 +92,6 @@ impl ThreadList {
         threads.clear();
         lanes.threads().for_each(|thread| threads.push(thread as u8));
     }
-}
-
-/// The memory around an address.
-#[derive(Clone, Copy)]
-pub(super) struct Target<'c> {
-    /// The addresses that are allowed.
-    pub start: u64,
-    len: u64,
-    /// For local memory, the gang's threads follow each other in the view at this distance.
-    pub thread_stride: u32,
-    pub view: View<'c>,
-    /// No other host thread can reach it.
-    pub is_private: bool,
 }
 
 /// An access's operands, and the memory that its first active lane reaches.
@@ -267,7 +254,6 @@ impl<'a> SimdGang<'a> {
         }
     }
 
-    /// Where `address` leads. An address that leads nowhere gets an empty target.
     #[inline(always)]
     pub(super) fn target<'c>(
         &self,
@@ -276,29 +262,7 @@ impl<'a> SimdGang<'a> {
         writes: bool,
         context: &'c BlockContext<'a>,
     ) -> Target<'c> {
-        let Region { start, view } = self.plan(slots).region.get();
-        if address.wrapping_sub(start) < view.len() {
-            return Target { start, len: view.len(), thread_stride: 0, view, is_private: false };
-        }
-        let (space, within) = slots.space.resolve(address);
-        let start = address - within;
-        match space {
-            Space::Shared => {
-                let view = context.shared();
-                Target { start, len: view.len(), thread_stride: 0, view, is_private: true }
-            }
-            Space::Local => {
-                let (view, thread_stride) = context.local_from(self.registers.geometry.first_thread);
-                Target { start, len: self.grid.program.local_bytes.into(), thread_stride, view, is_private: true }
-            }
-            _ => {
-                let found = context.launch_region(space, within, writes);
-                let Region { start, view } =
-                    found.map_or(Region::EMPTY, |region| Region { start: start + region.start, ..region });
-                self.plan(slots).region.set(Region { start, view });
-                Target { start, len: view.len(), thread_stride: 0, view, is_private: false }
-            }
-        }
+        context.target(&self.plan(slots).region, slots.space, address, writes, self.registers.geometry.first_thread)
     }
 
     /// The addresses as one form, if no lane wraps.

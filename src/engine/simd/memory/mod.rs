@@ -10,14 +10,12 @@ mod load;
 mod plan;
 mod store;
 
-use bytemuck::Pod;
-
 pub(super) use address::{AddressSlots, ThreadList, is_dense};
 pub(super) use plan::Plan;
 
 use super::step::Handler;
 use super::vectors::{Warp, Warp32, Warp64};
-use crate::ir::{Shape, Space};
+use crate::ir::Shape;
 
 /// Half a warp: the lanes of a `u32x16`.
 const HALF: usize = 16;
@@ -35,31 +33,17 @@ macro_rules! by_row_length {
 
 use by_row_length;
 
-/// A type in memory, and how it stands in a register.
-trait Element: Pod {
-    type Warp: Warp;
-    const BYTES: u32 = size_of::<Self>() as u32;
-
-    fn into_word(self) -> Word<Self>;
-    fn from_word(word: Word<Self>) -> Self;
+/// An element, and the registers that hold it.
+trait Element: crate::memory::Element {
+    type Warp: Warp<Word = Self::Word>;
 }
 
-type Word<E> = <<E as Element>::Warp as Warp>::Word;
+type Word<E> = <E as crate::memory::Element>::Word;
 
 macro_rules! elements {
     ($($element:ty: $warp:ty),*) => {$(
         impl Element for $element {
             type Warp = $warp;
-
-            #[inline(always)]
-            fn into_word(self) -> Word<Self> {
-                self as _
-            }
-
-            #[inline(always)]
-            fn from_word(word: Word<Self>) -> Self {
-                word as _
-            }
         }
     )*};
 }
@@ -68,12 +52,10 @@ elements!(u8: Warp32, i8: Warp32, u16: Warp32, i16: Warp32, u32: Warp32, u64: Wa
 
 pub(super) fn handler(shape: &Shape) -> Option<Handler> {
     let access = shape.access()?;
-    // Other host threads may watch a strong access, so it needs the host's atomics.
-    let is_plain = !access.order.is_strong() || matches!(access.space, Space::Shared | Space::Local);
     Some(match (shape, access.element_bytes) {
-        (Shape::Atomic { .. }, 4) if access.elements == 1 => atomic::atomic::<u32>,
-        (Shape::Atomic { .. }, 8) if access.elements == 1 => atomic::atomic::<u64>,
-        _ if !is_plain => return None,
+        (Shape::Atomic { .. }, 4) if access.elements == 1 => atomic::atomic::<u32, 4>,
+        (Shape::Atomic { .. }, 8) if access.elements == 1 => atomic::atomic::<u64, 8>,
+        _ if !access.is_plain() => return None,
         (Shape::Load { signed: true, .. }, 1) => load::load::<i8>,
         (Shape::Load { signed: true, .. }, 2) => load::load::<i16>,
         (Shape::Load { .. }, 1) => load::load::<u8>,

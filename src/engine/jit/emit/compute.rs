@@ -1,0 +1,67 @@
+//! Computations: on scalars where the result's form allows, by a template where there is one, and else by a call to
+//! the operation's own definition.
+
+use super::super::plan::Form;
+use super::super::tasks::{self, Compute};
+use super::code::{BOOL, I32, I64, Scalar, Val, constant};
+use super::value::Value;
+use super::{Emitter, float, integer, row_offset};
+use crate::ops::{Class, Kind, MAX_OPERANDS, Op, Type, WARP_SIZE};
+
+impl Emitter<'_, '_> {
+    /// `is_nan_visible` says whether a NaN result must have the right bits.
+    pub(super) fn compute(&mut self, op: &Op, operands: &[Value], is_nan_visible: bool) -> Value {
+        let forms: Vec<Form> = operands.iter().map(|operand| operand.form).collect();
+        match Form::of_result(op, &forms, self.plan.variant.row()) {
+            Form::Constant(bits) => Value::constant(op.result_class(), bits),
+            Form::Varying => {
+                let vectors: Vec<Val> = operands.iter().map(|operand| self.lanes(operand)).collect();
+                let by_template = self.template(op, &vectors, is_nan_visible);
+                Value::varying(by_template.unwrap_or_else(|| self.call_for_warp(op, &vectors)))
+            }
+            form => {
+                let rows = 0..self.rows_of(form);
+                let first = |row: usize| {
+                    let scalars: Vec<Val> = operands.iter().map(|operand| operand.first(row)).collect();
+                    self.template(op, &scalars, is_nan_visible).unwrap_or_else(|| self.call_for_lane(op, &scalars))
+                };
+                let firsts = rows.map(first).collect();
+                self.linear_value(form, firsts, operands)
+            }
+        }
+    }
+
+    fn template(&mut self, op: &Op, operands: &[Val], is_nan_visible: bool) -> Option<Val> {
+        let primitive = op.primitive()?;
+        match (primitive.kind, primitive.ty) {
+            (Kind::Move, _) => Some(operands[0]),
+            (Kind::Select, _) => Some(self.code.select(operands[2], operands[0], operands[1])),
+            (_, Type::F32 | Type::F64) => float::template(self.code, primitive, operands, is_nan_visible),
+            (_, ty) if ty.is_integer() || ty == Type::Pred => integer::template(self.code, primitive, operands),
+            _ => None,
+        }
+    }
+
+    fn call_for_lane(&mut self, op: &Op, operands: &[Val]) -> Val {
+        let mut arguments = vec![self.keep(op.clone())];
+        arguments.extend(operands.iter().map(|&operand| self.code.resize(operand, 64, false)));
+        arguments.resize(1 + MAX_OPERANDS, constant(I64, 0));
+        let result = self.code.call(I64, tasks::apply as *const (), &arguments, "readnone willreturn");
+        self.code.resize(result, Scalar::from(op.result_class()).bits(), false)
+    }
+
+    fn call_for_warp(&mut self, op: &Op, operands: &[Val]) -> Val {
+        for (position, &lanes) in operands.iter().enumerate() {
+            let words = if lanes.ty.scalar == BOOL { self.code.reinterpret(lanes, I32) } else { lanes };
+            self.put(Compute::row_of_operand(position), words);
+        }
+        self.run_task(Compute(op.clone()), "");
+        match op.result_class() {
+            Class::Pred => {
+                let mask = self.code.load(I32, self.scratch, row_offset(0));
+                self.truths(mask)
+            }
+            class => self.code.load(Scalar::from(class).times(WARP_SIZE), self.scratch, row_offset(0)),
+        }
+    }
+}

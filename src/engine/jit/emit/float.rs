@@ -1,0 +1,183 @@
+//! Templates for `f32` and `f64`, for scalars and vectors alike. They use no fast-math flag, so LLVM changes no result.
+
+use super::code::{BOOL, Code, I32, Scalar, Val, constant};
+use crate::ops::{
+    Comparison, EXP2_LIMITS, EXP2_POLYNOMIAL, F32_NAN, F64_NAN, Kind, Primitive, ROUNDER, Rounding, Type,
+};
+
+pub(super) fn template(code: &mut Code, primitive: Primitive, words: &[Val], is_nan_visible: bool) -> Option<Val> {
+    let Primitive { kind, ty, ftz } = primitive;
+    // `exp2` gives 1 for a subnormal either way.
+    let flushes = ftz && ty == Type::F32 && kind != Kind::Exp2;
+    let operands: Vec<Val> = words.iter().map(|&word| as_float(code, word)).collect();
+    let operands: Vec<Val> =
+        operands.into_iter().map(|operand| if flushes { flush(code, operand) } else { operand }).collect();
+    let (a, b) = (operands[0], operands[1.min(operands.len() - 1)]);
+    let result = match kind {
+        Kind::Add => code.op("fadd", a, b),
+        Kind::Sub => code.op("fsub", a, b),
+        Kind::Mul => code.op("fmul", a, b),
+        Kind::Div => code.op("fdiv", a, b),
+        Kind::Mad => code.intrinsic("fma", &operands),
+        Kind::MadRounded(Rounding::Down) if ty == Type::F32 => fma_down(code, a, b, operands[2]),
+        Kind::Sqrt => code.intrinsic("sqrt", &[a]),
+        Kind::Rcp => code.op("fdiv", number(a, 1.0), a),
+        Kind::Rsqrt => {
+            let root = code.intrinsic("sqrt", &[a]);
+            code.op("fdiv", number(a, 1.0), root)
+        }
+        Kind::Min | Kind::Max => extreme(code, a, b, kind == Kind::Max),
+        Kind::Round(rounding) => round(code, a, rounding),
+        Kind::Saturate => clamp(code, a, (0.0, 1.0), false),
+        Kind::Exp2 => exp2(code, a),
+        Kind::Convert(Type::F32) => code.cast("fptrunc", a, Scalar::Float(32)),
+        Kind::Convert(Type::F64) => code.cast("fpext", a, Scalar::Float(64)),
+        Kind::Neg | Kind::Abs => {
+            let (bits, sign) = (as_bits(code, a), 1 << (ty.bits() - 1));
+            return Some(if kind == Kind::Neg {
+                code.op_with("xor", bits, sign)
+            } else {
+                code.op_with("and", bits, !sign)
+            });
+        }
+        Kind::Compare(test) => return Some(compare(code, test, a, b)),
+        Kind::ToInteger(to @ (Type::S32 | Type::U32), rounding) if ty == Type::F32 => {
+            return Some(to_word(code, a, rounding, to.is_signed()));
+        }
+        _ => return None,
+    };
+    let is_single = result.ty.scalar.bits() == 32;
+    let result = if ftz && is_single { flush(code, result) } else { result };
+    let bits = as_bits(code, result);
+    if !is_nan_visible {
+        return Some(bits);
+    }
+    let is_nan = code.compare("uno", result, result);
+    Some(code.select(is_nan, bits.like(if is_single { F32_NAN.into() } else { F64_NAN }), bits))
+}
+
+fn as_float(code: &mut Code, bits: Val) -> Val {
+    code.cast("bitcast", bits, Scalar::Float(bits.ty.scalar.bits()))
+}
+
+fn as_bits(code: &mut Code, float: Val) -> Val {
+    code.cast("bitcast", float, Scalar::Int(float.ty.scalar.bits()))
+}
+
+fn number(like: Val, value: f32) -> Val {
+    like.like(if like.ty.scalar.bits() == 32 { value.to_bits().into() } else { f64::from(value).to_bits() })
+}
+
+fn flush(code: &mut Code, a: Val) -> Val {
+    let bits = as_bits(code, a);
+    let (exponent, sign) = (code.op_with("and", bits, 0x7f80_0000), code.op_with("and", bits, 0x8000_0000));
+    let is_tiny = code.compare_with("eq", exponent, 0);
+    let flushed = code.select(is_tiny, sign, bits);
+    as_float(code, flushed)
+}
+
+fn compare(code: &mut Code, Comparison { less, equal, greater, unordered }: Comparison, a: Val, b: Val) -> Val {
+    let test = match (less, equal, greater) {
+        _ if [less, equal, greater] == [unordered; 3] => return constant(BOOL.times(a.ty.lanes), unordered.into()),
+        (false, false, false) => return code.compare("uno", a, b),
+        (true, true, true) => return code.compare("ord", a, b),
+        (false, true, false) => "eq",
+        (true, false, true) => "ne",
+        (true, false, false) => "lt",
+        (true, true, false) => "le",
+        (false, false, true) => "gt",
+        (false, true, true) => "ge",
+    };
+    code.compare(&format!("{}{test}", if unordered { 'u' } else { 'o' }), a, b)
+}
+
+/// `a` where it passes the test against `b`, and else `b`: one instruction for `olt` and `ogt`.
+fn pick(code: &mut Code, test: &str, a: Val, b: Val) -> Val {
+    let passes = code.compare(test, a, b);
+    code.select(passes, a, b)
+}
+
+/// A NaN loses, and -0 is less than +0.
+fn extreme(code: &mut Code, a: Val, b: Val, greatest: bool) -> Val {
+    let test = if greatest { "ogt" } else { "olt" };
+    // The two differ only for a NaN, and for zeros, whose sign bits then combine.
+    let [one_way, other_way] = [(a, b), (b, a)].map(|(first, second)| {
+        let picked = pick(code, test, first, second);
+        let is_nan = code.compare("uno", second, second);
+        let number = code.select(is_nan, first, picked);
+        as_bits(code, number)
+    });
+    let combined = code.op(if greatest { "and" } else { "or" }, one_way, other_way);
+    as_float(code, combined)
+}
+
+/// Unless a NaN is kept, it becomes the lower limit.
+fn clamp(code: &mut Code, a: Val, (least, greatest): (f32, f32), keeps_nan: bool) -> Val {
+    let (least, greatest) = (number(a, least), number(a, greatest));
+    let raised = if keeps_nan { pick(code, "ogt", least, a) } else { pick(code, "ogt", a, least) };
+    pick(code, "olt", greatest, raised)
+}
+
+fn round(code: &mut Code, a: Val, rounding: Rounding) -> Val {
+    let name = match rounding {
+        Rounding::NearestEven => "nearbyint",
+        Rounding::TowardZero => "trunc",
+        Rounding::Down => "floor",
+        Rounding::Up => "ceil",
+    };
+    code.intrinsic(name, &[a])
+}
+
+fn to_word(code: &mut Code, a: Val, rounding: Rounding, signed: bool) -> Val {
+    let (least, end, greatest) =
+        if signed { (i32::MIN as f32, i32::MAX as f32, i32::MAX as u64) } else { (0.0, u32::MAX as f32, u64::MAX) };
+    let whole = if rounding == Rounding::TowardZero { a } else { round(code, a, rounding) };
+    let clamped = clamp(code, whole, (least, end.next_down()), false);
+    let word = code.cast(if signed { "fptosi" } else { "fptoui" }, clamped, I32);
+    let (is_too_large, is_nan) = (code.compare("oge", whole, number(a, end)), code.compare("uno", a, a));
+    let word = code.select(is_too_large, word.like(greatest), word);
+    code.select(is_nan, word.like(0), word)
+}
+
+fn exp2(code: &mut Code, a: Val) -> Val {
+    let a = clamp(code, a, EXP2_LIMITS, true);
+    let shifted = code.op("fadd", a, number(a, ROUNDER));
+    let rounded = code.op("fsub", shifted, number(a, ROUNDER));
+    let fraction = code.op("fsub", a, rounded);
+    let [lower @ .., highest] = EXP2_POLYNOMIAL.map(|coefficient| number(a, coefficient));
+    let sum =
+        lower.into_iter().rev().fold(highest, |sum, coefficient| code.intrinsic("fma", &[sum, fraction, coefficient]));
+    let bits = as_bits(code, shifted);
+    let whole = code.op_with("sub", bits, ROUNDER.to_bits().into());
+    let half = code.op_with("ashr", whole, 1);
+    [half, code.op("sub", whole, half)].into_iter().fold(sum, |product, exponent| {
+        let biased = code.op_with("add", exponent, 127);
+        let bits = code.op_with("shl", biased, 23);
+        let power = as_float(code, bits);
+        code.op("fmul", product, power)
+    })
+}
+
+/// `fma.rm.f32`, which every `expf` has: the nearest result, or its neighbour below if that is above the exact one.
+fn fma_down(code: &mut Code, a: Val, b: Val, c: Val) -> Val {
+    let mut negated = |a: Val| code.op("fsub", number(a, -0.0), a);
+    let mirrored = [negated(a), b, negated(c)];
+    // Terms that cancel give -0 when rounding down, which is what the mirror image of the sum gives.
+    let mirrored = code.intrinsic("fma", &mirrored);
+    let mirrored = as_bits(code, mirrored);
+    let bits = code.op_with("xor", mirrored, 1 << 31);
+    let nearest = as_float(code, bits);
+    // The product is exact in `f64`, and so is the larger term's distance from the result.
+    let [a, b, c, nearest] = [a, b, c, nearest].map(|single| code.cast("fpext", single, Scalar::Float(64)));
+    let product = code.op("fmul", a, b);
+    let [product_size, c_size] = [product, c].map(|term| code.intrinsic("fabs", &[term]));
+    let is_product_larger = code.compare("ogt", product_size, c_size);
+    let [larger, smaller] = [(product, c), (c, product)].map(|(yes, no)| code.select(is_product_larger, yes, no));
+    let distance = code.op("fsub", nearest, larger);
+    let is_above = code.compare("ogt", distance, smaller);
+    let sign = code.op_with("ashr", bits, 31);
+    let away = code.op_with("or", sign, 1);
+    let below = code.op("sub", bits, away);
+    let result = code.select(is_above, below, bits);
+    as_float(code, result)
+}

@@ -1,0 +1,220 @@
+//! Accesses whose lanes lie at even distances: one check for each row of the warp, and then vector loads or stores.
+
+use std::mem::offset_of;
+
+use super::super::frame::{self, Window};
+use super::super::plan::{Form, Linear};
+use super::Emitter;
+use super::code::{BOOL, I32, I64, Label, Scalar, Val, constant};
+use super::value::Value;
+use crate::ir::{Access, Instruction, Operand, Shape, Space};
+use crate::ops::WARP_SIZE;
+
+/// In bytes. It keeps a span far from wrapping.
+const MAX_STEP: i64 = 1 << 20;
+/// Up to this many elements from one lane to the next, loading all and dropping some beats loading each.
+const MAX_SKIPPED: u64 = 4;
+/// How far ahead a row of global memory is asked for. Later warps and blocks usually come there.
+const PREFETCH_BYTES: u64 = 1024;
+const CACHE_LINE: usize = 64;
+
+pub(super) struct Span<'s> {
+    instruction: &'s Instruction,
+    access: &'s Access,
+    address: &'s Value,
+    form: Linear,
+    /// From one lane to the next, in bytes.
+    step: u64,
+    /// All that one row reaches.
+    pub bytes: u64,
+}
+
+impl<'s> Span<'s> {
+    pub(super) fn of(
+        instruction: &'s Instruction,
+        access: &'s Access,
+        address: &'s Value,
+        row: usize,
+    ) -> Option<Span<'s>> {
+        let (form, bytes) = (address.form.linear()?, u64::from(access.bytes()));
+        let step = Some(form.step())
+            .filter(|step| (0..MAX_STEP).contains(step) && (0..MAX_STEP).contains(&form.stride.into()))?
+            as u64;
+        let is_suited = match instruction.shape {
+            Shape::Load { .. } => step > 0 || form.stride == 0,
+            Shape::Store { .. } => step > 0 || address.form.is_uniform(),
+            _ => false,
+        };
+        (is_suited && access.is_plain() && access.space != Space::Local && step % bytes == 0).then_some(Span {
+            instruction,
+            access,
+            address,
+            form,
+            step,
+            bytes: step * (row as u64 - 1) + bytes,
+        })
+    }
+
+    fn element(&self) -> Scalar {
+        Scalar::Int(8 * u32::from(self.access.element_bytes))
+    }
+
+    fn offset(&self, lane: usize, element: usize) -> u64 {
+        lane as u64 * self.step + self.element().times(element).bytes()
+    }
+}
+
+impl Emitter<'_, '_> {
+    /// Makes the access, and gives results of this form. If it cannot, it goes `elsewhere` having done nothing.
+    pub(super) fn span(&mut self, span: &Span, form: Form, elsewhere: Label) -> Vec<Value> {
+        let (mut is_allowed, mut pointers) = (constant(BOOL, 1), Vec::new());
+        for row in 0..span.address.firsts.len() {
+            pointers.push(self.check(span, row, &mut is_allowed));
+        }
+        let is_dense = span.step == u64::from(span.access.bytes());
+        let can_blend = span.step == 0 || is_dense && span.access.space == Space::Shared;
+        if matches!(span.instruction.shape, Shape::Store { .. }) && !can_blend {
+            let is_full = self.code.compare_with("eq", self.active, u64::MAX);
+            is_allowed = self.code.op("and", is_allowed, is_full);
+        }
+        self.code.expect(is_allowed, elsewhere);
+        if is_dense && matches!(span.access.space, Space::Global | Space::Generic) {
+            for (&pointer, line) in
+                pointers.iter().flat_map(|pointer| (0..span.bytes).step_by(CACHE_LINE).map(move |line| (pointer, line)))
+            {
+                let ahead = self.code.at_offset(pointer, PREFETCH_BYTES + line);
+                self.code.prefetch(ahead);
+            }
+        }
+        match &span.instruction.shape {
+            Shape::Load { signed, results, .. } => {
+                (0..results.len()).map(|element| self.load_element(span, &pointers, element, *signed, form)).collect()
+            }
+            Shape::Store { values, .. } => {
+                self.store_elements(span, &pointers, values);
+                Vec::new()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Gives the host address of a row's span, and adds the conditions for using it.
+    fn check(&mut self, span: &Span, row: usize, is_allowed: &mut Val) -> Val {
+        let address = self.code.resize(span.address.first(row), 64, false);
+        let (offset, room, host) = if span.access.space == Space::Shared {
+            let len = match self.plan.variant.has_dynamic_shared {
+                true => self.load_once(I64, frame::SHARED[1]),
+                false => constant(I64, self.plan.program.shared_bytes.into()),
+            };
+            let room = self.code.intrinsic("usub.sat", &[len, len.like(span.bytes - 1)]);
+            (address, room, self.load_once(Scalar::Pointer, frame::SHARED[0]))
+        } else {
+            let window = self.window(span.instruction);
+            let mut field = |ty: Scalar, offset: usize| self.code.load(ty, self.frame, window + offset as u64);
+            let (start, room) = (field(I64, offset_of!(Window, start)), field(I64, offset_of!(Window, room)));
+            let host = field(Scalar::Pointer, offset_of!(Window, host));
+            (self.code.op("sub", address, start), room, host)
+        };
+        let mut conditions = vec![self.code.compare("ult", offset, room)];
+        if 1 << span.form.zeros < span.access.bytes() {
+            let excess = self.code.op_with("and", address, u64::from(span.access.bytes()) - 1);
+            conditions.push(self.code.compare_with("eq", excess, 0));
+        }
+        if let Some(widening) = span.form.widening {
+            let reach = span.form.stride as u64 * (self.plan.variant.row() as u64 - 1);
+            let (test, greatest) = if widening.signed { ("sle", i32::MAX as u64) } else { ("ule", u32::MAX.into()) };
+            conditions.push(self.code.compare_with(test, span.address.index(row), greatest - reach));
+        }
+        *is_allowed = conditions.into_iter().fold(*is_allowed, |all, condition| self.code.op("and", all, condition));
+        self.code.at(host, offset)
+    }
+
+    /// Idle lanes are loaded too, since the check covers them.
+    fn load_element(&mut self, span: &Span, pointers: &[Val], element: usize, signed: bool, form: Form) -> Value {
+        let (scalar, row) = (span.element(), self.plan.variant.row());
+        let skipped = span.step / u64::from(span.access.element_bytes);
+        let load_row = |&pointer: &Val| {
+            let loaded = if span.step == 0 {
+                self.code.load(scalar, pointer, span.offset(0, element))
+            } else if skipped <= MAX_SKIPPED {
+                let all = self.code.load(
+                    scalar.times((span.bytes / u64::from(span.access.element_bytes)) as usize),
+                    pointer,
+                    0,
+                );
+                self.code.shuffle(all, all, (0..row).map(|lane| lane * skipped as usize + element))
+            } else {
+                let lanes: Vec<Val> =
+                    (0..row).map(|lane| self.code.load(scalar, pointer, span.offset(lane, element))).collect();
+                self.code.assemble(&lanes)
+            };
+            self.code.resize(loaded, scalar.bits().max(32), signed)
+        };
+        let rows: Vec<Val> = pointers.iter().map(load_row).collect();
+        if span.step > 0 {
+            let all: Vec<Val> = rows.into_iter().cycle().take(WARP_SIZE / row).collect();
+            return Value::varying(self.code.concatenate(&all));
+        }
+        let value = Value::new(form, rows);
+        if form == Form::Varying { Value::varying(self.lanes(&Value { form: Form::UNIFORM, ..value })) } else { value }
+    }
+
+    /// Where several lanes write to one address, the highest wins, as in the other engines.
+    fn store_elements(&mut self, span: &Span, pointers: &[Val], values: &[Operand]) {
+        let cut = |&operand: &Operand| {
+            let lanes = self.read_lanes(operand);
+            self.code.resize(lanes, span.element().bits(), false)
+        };
+        let elements: Vec<Val> = values.iter().map(cut).collect();
+        let lanes = match span.step {
+            0 => {
+                let above = self.code.intrinsic("ctlz", &[self.active, constant(BOOL, 0)]);
+                let highest = self.code.op("sub", above.like(WARP_SIZE as u64 - 1), above);
+                vec![(0, self.code.op_with("and", highest, WARP_SIZE as u64 - 1))]
+            }
+            step if step == u64::from(span.access.bytes()) => return self.store_dense(span, pointers, &elements),
+            _ => (0..WARP_SIZE).map(|lane| (lane, constant(I32, lane as u64))).collect(),
+        };
+        let row = self.plan.variant.row();
+        for (lane, source) in lanes {
+            for (position, &element) in elements.iter().enumerate() {
+                let value = self.code.extract(element, source);
+                self.code.store(value, pointers[lane / row % pointers.len()], span.offset(lane % row, position));
+            }
+        }
+    }
+
+    fn store_dense(&mut self, span: &Span, pointers: &[Val], elements: &[Val]) {
+        let (row, count) = (self.plan.variant.row(), elements.len());
+        let all = self.code.concatenate(elements);
+        let store_rows = |emitter: &mut Self, truths: Option<Val>| {
+            for (first, &pointer) in (0..WARP_SIZE).step_by(row).zip(pointers.iter().cycle()) {
+                let lane_at = |position: usize| first + position / count;
+                let picks = (0..row * count).map(|position| position % count * WARP_SIZE + lane_at(position));
+                let mut run = emitter.code.shuffle(all, all, picks);
+                if let Some(truths) = truths {
+                    let (writes, old) = (
+                        emitter.code.shuffle(truths, truths, (0..row * count).map(lane_at)),
+                        emitter.code.load(run.ty, pointer, 0),
+                    );
+                    run = emitter.code.select(writes, run, old);
+                }
+                emitter.code.store(run, pointer, 0);
+            }
+        };
+        if span.access.space != Space::Shared {
+            return store_rows(self, None);
+        }
+        // No other host thread sees shared memory, so idle lanes can write back what is there.
+        let [partial, done] = [self.code.label(), self.code.label()];
+        let is_partial = self.code.compare_with("ne", self.active, u64::MAX);
+        self.code.leave_if(is_partial, partial);
+        store_rows(self, None);
+        self.code.jump(done);
+        self.code.begin(partial);
+        let truths = self.truths(self.active);
+        store_rows(self, Some(truths));
+        self.code.jump(done);
+        self.code.begin(done);
+    }
+}

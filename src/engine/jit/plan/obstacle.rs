@@ -1,0 +1,97 @@
+//! Why a kernel is left to the interpreter. Compiled code runs each warp from barrier to barrier without a pause, so
+//! it takes only kernels that cannot tell that from the shared scheduler.
+
+use std::collections::HashSet;
+
+use super::super::frame::SCRATCH_ROWS;
+use super::{Plan, StopKind};
+use crate::analysis::ControlFlow;
+use crate::ir::{BARRIERS, Barrier, BarrierKind, BlockId, Collective, Operand, Program, Terminator};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Obstacle {
+    #[error("it has a loop that waits for other threads")]
+    Polls,
+    #[error("it makes a call that cannot be inlined")]
+    Calls,
+    #[error("it uses several barriers, or one for a part of the block")]
+    NamedBarriers,
+    #[error("it has a loop with several entries")]
+    Irreducible,
+    #[error("its lanes may have to wait for each other at a warp operation")]
+    LanesApart,
+    #[error("it is too large")]
+    TooLarge,
+    #[error("LLVM failed: {0}")]
+    Llvm(String),
+}
+
+/// Gives the number of the one barrier that the kernel uses.
+pub(super) fn check_terminators(program: &Program, control: &ControlFlow) -> Result<usize, Obstacle> {
+    let mut number = None;
+    for &id in &control.nesting.order {
+        match program.block(id).terminator {
+            Terminator::Call { .. } => return Err(Obstacle::Calls),
+            Terminator::Barrier(Barrier { kind, id: Operand::Constant(_, id), threads: None, .. })
+                if !matches!(kind, BarrierKind::Arrive) && id < BARRIERS as u64 && *number.get_or_insert(id) == id => {}
+            Terminator::Barrier(_) => return Err(Obstacle::NamedBarriers),
+            _ => {}
+        }
+    }
+    if control.polls() { Err(Obstacle::Polls) } else { Ok(number.unwrap_or(0) as usize) }
+}
+
+/// A warp operation runs at once among the lanes that stand at it. That is right if the others never come to one.
+pub(super) fn check_collectives(plan: &Plan, control: &ControlFlow) -> Result<(), Obstacle> {
+    let collective = |id: BlockId| match &plan.program.block(id).terminator {
+        Terminator::Collective(Collective { members, .. }) => Some(members.is_some()),
+        _ => None,
+    };
+    let waits = |kind: StopKind| matches!(kind, StopKind::Block(id) if collective(id) == Some(true));
+    let mut takes_active_lanes = HashSet::new();
+    for region in &plan.regions {
+        for (position, id) in region.blocks() {
+            let terminator = &plan.program.block(id).terminator;
+            if terminator.operands().len() + terminator.results().len() >= SCRATCH_ROWS {
+                return Err(Obstacle::TooLarge);
+            }
+            match collective(id) {
+                Some(_) if plan.parts_warps => return Err(Obstacle::LanesApart),
+                Some(true) if region.ahead_of_parked(position).into_iter().any(waits) => {
+                    return Err(Obstacle::LanesApart);
+                }
+                Some(false) => _ = takes_active_lanes.insert(id),
+                _ => {}
+            }
+        }
+    }
+    let mut splits = plan.program.block_ids().filter(|id| plan.splits[id.index()]);
+    let is_exact = takes_active_lanes.is_empty()
+        || splits.all(|split| rejoins_at_post_dominator(plan.program, control, split, &takes_active_lanes));
+    if is_exact { Ok(()) } else { Err(Obstacle::LanesApart) }
+}
+
+/// Whether lanes that part at `split` meet neither earlier nor later than the machine says, as far as `watched` can see.
+fn rejoins_at_post_dominator(
+    program: &Program,
+    control: &ControlFlow,
+    split: BlockId,
+    watched: &HashSet<BlockId>,
+) -> bool {
+    let (join, nesting) = (control.block(split).join, &control.nesting);
+    let around_join = nesting.loops.iter().map(|found| nesting.blocks_of(found));
+    let headers: Vec<BlockId> =
+        around_join.filter(|blocks| join.is_some_and(|join| blocks.contains(&join))).map(|blocks| blocks[0]).collect();
+    let mut seen_by_other_sides = HashSet::new();
+    let firsts: HashSet<BlockId> = program.block(split).terminator.successors().iter().copied().collect();
+    firsts.into_iter().all(|first| {
+        let (mut side, mut pending) = (HashSet::new(), vec![first]);
+        while let Some(block) = pending.pop() {
+            if Some(block) != join && side.insert(block) && block != split {
+                pending.extend(program.block(block).terminator.successors());
+            }
+        }
+        !headers.iter().any(|header| side.contains(header))
+            && side.intersection(watched).all(|&block| seen_by_other_sides.insert(block))
+    })
+}
