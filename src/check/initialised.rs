@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 fn words_of(bytes: Range<u64>) -> impl Iterator<Item = (usize, u64)> {
     let words = if bytes.is_empty() { 0..0 } else { bytes.start / 64..bytes.end.div_ceil(64) };
     words.map(move |word| {
-        let (skipped, spare) = (bytes.start.saturating_sub(word * 64), (word * 64 + 64).saturating_sub(bytes.end));
+        let (skipped, spare) = (bytes.start.saturating_sub(word * 64), (word * 64 + 63).saturating_sub(bytes.end - 1));
         (word as usize, u64::MAX << skipped & u64::MAX >> spare)
     })
 }

@@ -10,38 +10,44 @@ use proptest::test_runner::RngSeed;
 use crate::check::Checker;
 use crate::lower::BUG;
 use crate::profile::Profiler;
-use crate::{Arg, Device, Engine, Error, Kernel, Launch, workloads};
+use crate::{Arg, Device, Engine, Error, Kernel, Launch, LaunchReport, Parameter, workloads};
 
 const EVERY_FORM: &str = include_str!("every_form.ptx");
 
 const ODD_WORDS: &str = "0 -1 3 255 4294967296 0x8000000000000000 0xffffffffffffffff 1e999 _ { } ( ) [ ] < > ; , | ! @ \
     : = \" /* // \u{e9} \0 .b8 .b128 .v4 .v8 .pred .f16 [] {} () [0] <0> .extern .weak .x .b0";
 
-/// Prepares each kernel, and runs those that are accepted.
-fn run_all(text: &str) -> Result<(), Error> {
+/// Prepares each kernel, and launches those that are accepted. Any refusal of the launch, or fault, will do.
+fn run_all(text: &str, run: fn(&Kernel, Launch) -> Vec<Result<LaunchReport, Error>>) -> Result<(), Error> {
     let device = Device::builder().threads(1).timeout(Duration::from_millis(2)).build()?;
-    let module = device.load("k.ptx", text)?;
-    module.kernels().try_for_each(|kernel| kernel.prepare().map(|()| run(&kernel)))
-}
-
-/// On both interpreters and under both observers. Any refusal or fault will do.
-fn run(kernel: &Kernel) {
-    let device = kernel.device();
-    let buffer = device.upload(&Vec::from_iter((0..4096_u32).map(|index| index % 61))).unwrap();
-    let launch = kernel.parameters().iter().fold(Launch::new([2, 1, 1], [40, 1, 1]), |launch, parameter| {
-        launch.arg(match parameter.size {
+    for kernel in device.load("k.ptx", text)?.kernels() {
+        kernel.prepare()?;
+        let buffer = device.upload(&Vec::from_iter((0..4096_u32).map(|index| index % 61)))?;
+        let argument = |parameter: &Parameter| match parameter.size {
             4 => Arg::from(33_u32),
             8 => Arg::from(&buffer),
             size => Arg::bytes(vec![1; size as usize]),
-        })
-    });
-    let _ = kernel.launch(&launch.clone().engine(Engine::Reference));
-    let launch = launch.engine(Engine::Simd);
-    let _ = kernel.launch(&launch);
-    let _ = kernel.launch_observed(&launch, &Checker::default().launch(kernel.program().unwrap(), launch.shape));
-    let mut profiler = Profiler::new(device.gpu());
-    let _ = profiler.launch(kernel, &launch);
+        };
+        run(&kernel, kernel.parameters().iter().map(argument).fold(Launch::new([2, 1, 1], [40, 1, 1]), Launch::arg));
+    }
+    Ok(())
+}
+
+/// On both interpreters, and under both observers.
+fn interpret(kernel: &Kernel, launch: Launch) -> Vec<Result<LaunchReport, Error>> {
+    let (launch, mut profiler) = (launch.engine(Engine::Simd), Profiler::new(kernel.device().gpu()));
+    let outcomes = vec![
+        kernel.launch(&launch.clone().engine(Engine::Reference)),
+        kernel.launch(&launch),
+        kernel.launch_observed(&launch, &Checker::default().launch(kernel.program().unwrap(), launch.shape)),
+        profiler.launch(kernel, &launch),
+    ];
     profiler.finish(|_| None);
+    outcomes
+}
+
+fn compile(kernel: &Kernel, launch: Launch) -> Vec<Result<LaunchReport, Error>> {
+    Vec::from_iter(Engine::Jit.is_available().then(|| kernel.launch(&launch.engine(Engine::Jit))))
 }
 
 /// Names, qualifiers with their dots, numbers and single other characters.
@@ -80,8 +86,8 @@ fn mutate(text: &str, edits: &[(u8, Index, Index)]) -> String {
     text.concat()
 }
 
-fn refusals_name_their_place(text: &str) {
-    let Err(Error::Ptx(diagnostics)) = run_all(text) else { return };
+fn refusals_name_their_place(outcome: Result<(), Error>) {
+    let Err(Error::Ptx(diagnostics)) = outcome else { return };
     for message in diagnostics.iter().take(5).map(ToString::to_string) {
         assert!(message.starts_with("k.ptx:") && !message.contains(BUG), "{message}");
     }
@@ -89,24 +95,62 @@ fn refusals_name_their_place(text: &str) {
 
 #[test]
 fn the_undamaged_text_lowers() {
-    run_all(EVERY_FORM).unwrap_or_else(|error| panic!("{error}"));
+    run_all(EVERY_FORM, interpret).unwrap_or_else(|error| panic!("{error}"));
+}
+
+#[test]
+fn an_address_at_the_edge_of_any_range_is_a_fault() {
+    let accesses = ["ld{}.v2.u32 {%r0, %r1}, [%in];", "st{}.u64 [%in], %in;", "atom{}.add.u32 %r0, [%in], 1;"];
+    for (space, access) in ["", ".global", ".shared", ".local"].into_iter().flat_map(|it| accesses.map(|a| (it, a))) {
+        if (space, &access[..4]) == (".local", "atom") {
+            continue;
+        }
+        let body = format!(
+            ".shared .b8 tile[64]; .local .b8 own[64]; membar.gl; mad.wide.u32 %in, %t, 8, %in; {}",
+            access.replacen("{}", space, 1)
+        );
+        let device = super::device();
+        let kernel = device.load("k.ptx", super::module("", &body)).unwrap().kernel("k").unwrap();
+        let out = device.zeroed::<[u32; 8]>(40).unwrap();
+        for end in [1 << 31, 1 << 32, 1 << 47, 1 << 48, 1 << 63, 0_u64] {
+            for (back, threads) in [(8, 1), (8, 40), (64, 1), (320, 40), (512, 40)] {
+                let launch = Launch::new([1, 1, 1], [threads, 1, 1]).arg(&out).arg(end.wrapping_sub(back));
+                for outcome in interpret(&kernel, launch.clone()).into_iter().chain(compile(&kernel, launch)) {
+                    assert!(matches!(outcome, Err(Error::Fault(_))), "{body} at {end:#x} - {back}: {outcome:?}");
+                }
+            }
+        }
+    }
+}
+
+fn config(cases: u32) -> ProptestConfig {
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(config(40))]
+
+    #[test]
+    fn damage_never_crashes_compiled_code(workload: Index, edits in edits(1)) {
+        refusals_name_their_place(run_all(&mutate(workload.get(workloads::ALL).code.ptx, &edits), compile));
+    }
+}
+
+proptest! {
+    #![proptest_config(config(500))]
 
     #[test]
     fn damage_to_every_form_never_panics(edits in edits(5)) {
-        refusals_name_their_place(&mutate(EVERY_FORM, &edits));
+        refusals_name_their_place(run_all(&mutate(EVERY_FORM, &edits), interpret));
     }
 
     #[test]
     fn damage_to_a_workload_never_panics(workload: Index, edits in edits(2)) {
-        refusals_name_their_place(&mutate(workload.get(workloads::ALL).code.ptx, &edits));
+        refusals_name_their_place(run_all(&mutate(workload.get(workloads::ALL).code.ptx, &edits), interpret));
     }
 
     #[test]
     fn a_text_cut_inside_its_kernel_is_refused(length in EVERY_FORM.find(".entry").unwrap() + 1..EVERY_FORM.len() - 2) {
-        prop_assert!(run_all(&EVERY_FORM[..length]).is_err());
+        prop_assert!(run_all(&EVERY_FORM[..length], interpret).is_err());
     }
 }
