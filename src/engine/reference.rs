@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use crate::ir::{BlockId, Instruction, Operand, Program, Reg, Shape, Terminator};
+use crate::memory::{OutOfMemory, zeroed_vec};
 use crate::ops::WARP_SIZE;
 use crate::simt::thread::Thread;
 use crate::simt::{Addresses, BlockContext, Engine, Failure, Flow, Gang, Grid, Lanes, Mask, Registers, Watcher, bits};
@@ -19,8 +20,8 @@ impl Engine for Reference {
         &self.0
     }
 
-    fn gang<'a>(&'a self, grid: &'a Grid<'a>, warp: usize) -> Warp<'a> {
-        Warp { grid, warp, linear_block: 0, active: 0, registers: vec![[0; WARP_SIZE]; self.0.registers.len()] }
+    fn gang<'a>(&'a self, grid: &'a Grid<'a>, warp: usize) -> Result<Warp<'a>, OutOfMemory> {
+        Ok(Warp { grid, warp, linear_block: 0, active: 0, registers: zeroed_vec(self.0.registers.len())? })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ptr::NonNull;
 
+use bytemuck::Zeroable;
 use crossbeam::queue::ArrayQueue;
 use crossbeam::utils::CachePadded;
 use memmap2::{MmapOptions, MmapRaw};
@@ -14,6 +15,11 @@ const LINE_BYTES: usize = 128;
 /// From this size on, pages come straight from the system, which zeroes them only when they are touched.
 const MAPPED_BYTES: u64 = 256 << 10;
 
+/// Zeros, or a refusal where an ordinary allocation would abort.
+pub(crate) fn zeroed_vec<T: Zeroable>(len: usize) -> Result<Vec<T>, OutOfMemory> {
+    bytemuck::try_zeroed_vec(len).map_err(|()| OutOfMemory((len as u64).saturating_mul(size_of::<T>() as u64)))
+}
+
 /// Bytes that are reached through [`View`]s.
 #[derive(Debug)]
 pub(crate) struct HostBytes {
@@ -24,7 +30,7 @@ pub(crate) struct HostBytes {
 
 /// Held to be dropped.
 #[derive(Debug)]
-#[allow(dead_code)]
+#[allow(dead_code, reason = "the contents are never read")]
 enum Owner {
     Lines(Vec<Line>),
     Pages(MmapRaw),

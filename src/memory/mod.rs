@@ -11,5 +11,5 @@ mod view;
 pub(crate) use address_map::{AddressMap, Allocation, Memory, OutOfMemory, Region, Usage};
 pub(crate) use element::Element;
 pub(crate) use heap::Heap;
-pub(crate) use host_bytes::{Arenas, HostBytes};
+pub(crate) use host_bytes::{Arenas, HostBytes, zeroed_vec};
 pub(crate) use view::View;

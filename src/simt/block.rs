@@ -30,13 +30,13 @@ impl<'a, E: Engine, W: Watcher> ResidentBlock<'a, E, W> {
         let (threads, warps) = (grid.shape.block_threads(), grid.shape.block_warps());
         let gang = |first_warp: usize| {
             let lanes = Mask::first((threads - first_warp * WARP_SIZE).min(E::WARPS * WARP_SIZE));
-            ResidentGang::new(engine.gang(grid, first_warp), first_warp, lanes, warps <= E::WARPS)
+            Ok(ResidentGang::new(engine.gang(grid, first_warp)?, first_warp, lanes, warps <= E::WARPS))
         };
         Ok(ResidentBlock {
             context: BlockContext::new(grid)?,
             watcher,
             program: engine.program(),
-            gangs: (0..warps).step_by(E::WARPS).map(gang).collect(),
+            gangs: (0..warps).step_by(E::WARPS).map(gang).collect::<Result<_, _>>()?,
             barriers: Box::default(),
             open_barriers: 0,
             has_woken: false,

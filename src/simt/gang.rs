@@ -2,6 +2,7 @@
 
 use super::{BlockContext, Failure, Flow, Grid, Mask, Watcher};
 use crate::ir::{BlockId, Operand, Program, Reg};
+use crate::memory::OutOfMemory;
 use crate::ops::{WARP_SIZE, WarpWords};
 
 /// A kernel prepared for one engine.
@@ -16,7 +17,7 @@ pub(crate) trait Engine: Sync {
     fn program(&self) -> &Program;
 
     /// Registers for the warps from `first_warp` on, to be used for one block after another.
-    fn gang<'a>(&'a self, grid: &'a Grid<'a>, first_warp: usize) -> Self::Gang<'a>;
+    fn gang<'a>(&'a self, grid: &'a Grid<'a>, first_warp: usize) -> Result<Self::Gang<'a>, OutOfMemory>;
 }
 
 /// Access to single values, for the paths that all engines share. A `thread` is a position in the gang.

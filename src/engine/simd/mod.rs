@@ -26,6 +26,7 @@ use step::Step;
 use vectors::{Warp, Warp32, Warp64};
 
 use crate::ir::{BlockId, Operand, Program, Reg, Shape, Special};
+use crate::memory::OutOfMemory;
 use crate::ops::{Class, WARP_SIZE, WarpWords};
 use crate::simt::{BlockContext, Engine, Failure, Flow, GANG_WARPS, Gang, Grid, Lanes, Mask, Registers, Watcher};
 
@@ -62,8 +63,8 @@ impl Engine for Simd {
         &self.program
     }
 
-    fn gang<'a>(&'a self, grid: &'a Grid<'a>, first_warp: usize) -> SimdGang<'a> {
-        let registers = RegisterFile::new(&self.layout.table, Geometry::new(&grid.shape, first_warp));
+    fn gang<'a>(&'a self, grid: &'a Grid<'a>, first_warp: usize) -> Result<SimdGang<'a>, OutOfMemory> {
+        let registers = RegisterFile::new(&self.layout.table, Geometry::new(&grid.shape, first_warp))?;
         let (plans, thread_list) = ((0..self.accesses).map(|_| Plan::new()).collect(), ThreadList::default());
         let gang = SimdGang {
             registers,
@@ -76,7 +77,7 @@ impl Engine for Simd {
             has_started: false,
         };
         self.layout.inputs().for_each(|(operand, slot)| gang.load_input(operand, slot));
-        gang
+        Ok(gang)
     }
 }
 

@@ -16,6 +16,7 @@ use std::marker::PhantomData;
 use super::affine::Affine;
 use super::geometry::Geometry;
 use super::vectors::{Warp, Warp32, Warp64};
+use crate::memory::{OutOfMemory, zeroed_vec};
 use crate::ops::{Class, WARP_SIZE};
 use crate::simt::{GANG_THREADS, GANG_WARPS, Mask, bits};
 
@@ -183,13 +184,13 @@ pub(super) struct RegisterFile {
 }
 
 impl RegisterFile {
-    pub(super) fn new(table: &SlotTable, geometry: Geometry) -> RegisterFile {
+    pub(super) fn new(table: &SlotTable, geometry: Geometry) -> Result<RegisterFile, OutOfMemory> {
         // In units of a `B32`'s row: the size of one row, and how many a slot has.
         let shape = |&(class, varies): &(Class, bool)| {
             (if class == Class::B64 { 2 } else { 1 }, if varies { GANG_WARPS } else { 1 })
         };
         let storage: Vec<Cell<Warp32>> =
-            bytemuck::zeroed_vec(table.numbers.iter().map(shape).map(|(size, rows)| size * rows).sum());
+            zeroed_vec(table.numbers.iter().map(shape).map(|(size, rows)| size * rows).sum())?;
         let mut end = storage.as_ptr();
         let head = |(number, slot): (usize, &(Class, bool))| {
             let (size, rows) = shape(slot);
@@ -204,7 +205,7 @@ impl RegisterFile {
             }
         };
         let active = Mask::first(geometry.threads);
-        RegisterFile {
+        Ok(RegisterFile {
             active,
             warps: active.warps() as u8,
             protected: 0,
@@ -212,7 +213,7 @@ impl RegisterFile {
             _rows: storage,
             predicates: vec![Cell::default(); table.predicates].into(),
             geometry,
-        }
+        })
     }
 
     #[inline(always)]
