@@ -65,12 +65,13 @@ impl Layout {
         }
     }
 
-    /// Settles what the blocks from `oldest_block` on did before `floor` in `block`.
+    /// Settles what the blocks from `oldest_block` on did before `floor` in `block`, and what a warp of that block did
+    /// itself before `warp_floor`.
     #[inline]
-    pub(super) fn horizon(self, oldest_block: u64, block: u64, floor: Time) -> Horizon {
-        let [start, end] =
-            [(oldest_block, 0), (block, floor)].map(|(block, time)| self.stamp(block, time, SiteId(0), 0));
-        Horizon { start, length: end - start, identity: Stamp::MAX << self.block_shift | THREAD_BITS }
+    pub(super) fn horizon(self, oldest_block: u64, block: u64, [floor, warp_floor]: [Time; 2]) -> Horizon {
+        let at = |block, time| self.stamp(block, time, SiteId(0), 0);
+        let (start, identity) = (at(oldest_block, 0), Stamp::MAX << self.block_shift | THREAD_BITS);
+        Horizon { start, length: at(block, floor) - start, warp_end: at(block, warp_floor), identity }
     }
 }
 
@@ -87,11 +88,13 @@ pub(super) enum Distance {
     Grid,
 }
 
-/// The quick test of happens-before, which needs no branch: a thread's own accesses, and those before the last barrier.
+/// The quick test of happens-before, which needs no branch: a thread's own accesses, those before the last barrier, and
+/// its warp's before the last `__syncwarp`.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Horizon {
     start: Stamp,
     length: u64,
+    warp_end: Stamp,
     identity: u64,
 }
 
@@ -103,7 +106,10 @@ impl Horizon {
 
     #[inline(always)]
     pub(super) fn settles(self, earlier: Stamp, later: Stamp) -> bool {
-        self.is_past(earlier) | ((earlier ^ (later & !IN_FLIGHT)) & self.identity == 0)
+        let different = (earlier ^ (later & !IN_FLIGHT)) & self.identity;
+        // As signed numbers, which AVX2 can compare. Neither is in flight if the warps are the same.
+        let is_before_sync = (earlier as i64) < self.warp_end as i64;
+        self.is_past(earlier) | (different == 0) | (different & !LANE_BITS == 0) & is_before_sync
     }
 }
 
@@ -121,14 +127,12 @@ mod tests {
     }
 
     #[test]
-    fn a_horizon_settles_the_threads_own_past_and_its_blocks_before_the_barrier() {
+    fn a_horizon_settles_the_past_of_the_thread_its_warp_and_its_block() {
         let layout = Layout::new(8, 8);
         let stamp = |block, time, thread| layout.stamp(block, time, SiteId(3), thread);
-        let settles = |earlier| layout.horizon(2, 2, 5).settles(earlier, stamp(2, 6, 7));
-        assert_eq!([0, stamp(2, 4, 9), stamp(2, 6, 7)].map(settles), [true; 3]);
-        assert_eq!(
-            [stamp(2, 5, 9), stamp(1, 1, 7), stamp(3, 1, 7), stamp(2, 1, 7) | IN_FLIGHT].map(settles),
-            [false; 4]
-        );
+        let settles = |earlier| layout.horizon(2, 2, [5, 7]).settles(earlier, stamp(2, 8, 7));
+        assert_eq!([0, stamp(2, 4, 99), stamp(2, 6, 9), stamp(2, 8, 7)].map(settles), [true; 4]);
+        let open = [stamp(2, 5, 99), stamp(2, 7, 9), stamp(1, 1, 7), stamp(3, 1, 7), stamp(2, 1, 7) | IN_FLIGHT];
+        assert_eq!(open.map(settles), [false; 5]);
     }
 }

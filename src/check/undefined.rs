@@ -16,15 +16,20 @@ use crate::simt::{Lanes, Registers};
 
 /// What made a value undefined, until it is reported.
 #[derive(Clone)]
-pub(super) struct Suspect(Rc<Cell<Option<(Mistake, Option<Place>)>>>);
+pub(super) struct Suspect(Rc<Cell<Option<Origin>>>);
+
+struct Origin {
+    mistake: Mistake,
+    place: Option<Place>,
+}
 
 impl Suspect {
     pub(super) fn new(mistake: Mistake, place: Option<Place>) -> Suspect {
-        Suspect(Rc::new(Cell::new(Some((mistake, place)))))
+        Suspect(Rc::new(Cell::new(Some(Origin { mistake, place }))))
     }
 
     pub(super) fn report(&self, tally: &mut Tally) {
-        if let Some((mistake, place)) = self.0.take() {
+        if let Some(Origin { mistake, place }) = self.0.take() {
             tally.next_event();
             tally.note(mistake, || place);
         }

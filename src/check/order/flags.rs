@@ -49,13 +49,9 @@ impl BlockOrder {
         self.knowledge_of(thread);
         let own = &mut self.own[thread];
         let before = [own.known.clone(), own.heard.block.clone(), own.heard.device.clone()];
-        if matches!(order, Order::Acquire | Order::AcquireRelease) {
-            own.known.join(&near);
-            own.known.join(&far);
-        } else {
-            own.heard.block.join(&near);
-            join_again(&mut own.heard.device, far, &mut self.last_join);
-        }
+        let acquires = matches!(order, Order::Acquire | Order::AcquireRelease);
+        self.last_joins.block.join(if acquires { &mut own.known } else { &mut own.heard.block }, near);
+        self.last_joins.device.join(if acquires { &mut own.known } else { &mut own.heard.device }, far);
         !(own.known.is(&before[0]) && own.heard.block.is(&before[1]) && own.heard.device.is(&before[2]))
     }
 
@@ -111,12 +107,23 @@ impl BlockOrder {
     }
 }
 
-/// Joins `other` into `clock`, unless `last` has the result.
-fn join_again(clock: &mut Clock, other: Clock, last: &mut [Clock; 3]) {
-    if !(clock.is(&last[0]) && other.is(&last[1])) {
-        let mut result = clock.clone();
-        result.join(&other);
-        *last = [clock.clone(), other, result];
+/// The operands and the result of the last join on reading a flag, which lanes that poll together all need.
+#[derive(Default)]
+pub(super) struct LastJoin {
+    operands: [Clock; 2],
+    result: Clock,
+}
+
+impl LastJoin {
+    fn join(&mut self, clock: &mut Clock, other: Clock) {
+        if other.is_empty() {
+            return;
+        }
+        if !(clock.is(&self.operands[0]) && other.is(&self.operands[1])) {
+            self.result.clone_from(clock);
+            self.result.join(&other);
+            self.operands = [clock.clone(), other];
+        }
+        clock.clone_from(&self.result);
     }
-    clock.clone_from(&last[2]);
 }

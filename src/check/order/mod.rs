@@ -12,7 +12,8 @@ pub(super) use flags::{DeviceFlags, Flag};
 use std::collections::HashMap;
 
 use clock::{Agent, Clock};
-use knowledge::{Knowledge, Release};
+use flags::LastJoin;
+use knowledge::{ByScope, Knowledge, Release};
 
 use super::stamp::Time;
 use super::threads::{BLOCK_WARPS, Threads};
@@ -25,7 +26,7 @@ pub(super) struct BlockOrder {
     pub now: Time,
     last_time: Time,
     /// All that the block did before this is ordered before all that it does now.
-    pub floor: Time,
+    floor: Time,
     /// The same within each warp.
     warp_floors: [Time; BLOCK_WARPS],
     /// What every thread has learnt at barriers of the whole block.
@@ -39,8 +40,7 @@ pub(super) struct BlockOrder {
     flags: HashMap<Flag, Release>,
     /// The arrivals in the current phase of each `mbarrier`.
     phases: HashMap<Flag, Release>,
-    /// The operands and the result of the last join on reading a flag, which lanes that poll together all need.
-    last_join: [Clock; 3],
+    last_joins: ByScope<LastJoin>,
     /// Nothing but the times has changed since the block started.
     is_plain: bool,
 }
@@ -59,7 +59,7 @@ impl BlockOrder {
             gathered: Default::default(),
             flags: HashMap::new(),
             phases: HashMap::new(),
-            last_join: Default::default(),
+            last_joins: ByScope::default(),
             is_plain: true,
         }
     }
@@ -78,6 +78,12 @@ impl BlockOrder {
     #[inline]
     pub(super) fn is_exhausted(&self) -> bool {
         self.now == self.last_time
+    }
+
+    /// The times before which all is ordered in the block, and within one of its warps.
+    #[inline]
+    pub(super) fn floors(&self, warp: usize) -> [Time; 2] {
+        [self.floor, self.warp_floors[warp]]
     }
 
     /// Whether what `thread` of `block` did at `time` is ordered before what `observer` of this block does now.

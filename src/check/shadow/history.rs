@@ -5,8 +5,6 @@
 //! so a later access that is ordered after those two is ordered after the rest. Where a kernel synchronises in finer
 //! ways, the rest are kept as well, in crowds.
 
-use std::ops::Range;
-
 use super::Role;
 use super::judge::Judge;
 use crate::check::stamp::{Distance, Horizon, LANE_BITS, Stamp};
@@ -31,8 +29,10 @@ struct Crowd {
 }
 
 /// The cells that consecutive lanes access.
+#[derive(Clone, Copy)]
 pub(super) struct Cells {
-    pub range: Range<usize>,
+    pub start: usize,
+    pub count: usize,
     /// The logarithm of the cells for each lane.
     pub spread: u32,
     /// The first lane's stamp.
@@ -46,14 +46,14 @@ impl Cells {
     }
 
     #[inline(always)]
-    fn stamped(&self) -> impl Iterator<Item = (usize, Stamp)> {
-        self.range.clone().enumerate().map(|(position, cell)| (cell, self.stamp_at(position)))
+    fn stamped(self) -> impl Iterator<Item = (usize, Stamp)> {
+        (0..self.count).map(move |position| (self.start + position, self.stamp_at(position)))
     }
 
     /// It has no early exit, so that it is vectorised.
     #[inline(always)]
     fn are_settled(&self, stamps: &[Stamp], horizon: Horizon) -> bool {
-        let stamps = stamps.get(self.range.clone()).unwrap_or_default().iter().enumerate();
+        let stamps = stamps[self.start..][..self.count].iter().enumerate();
         stamps.fold(true, |all, (position, &earlier)| all & horizon.settles(earlier, self.stamp_at(position)))
     }
 }
@@ -75,19 +75,16 @@ impl History {
     }
 
     /// Whether the quick test orders all that is recorded in these cells.
-    #[inline]
-    pub(super) fn is_settled(&self, cells: &Cells, horizon: Horizon) -> bool {
-        cells.are_settled(&self.first, horizon) && cells.are_settled(&self.second, horizon) && self.crowds.is_empty()
+    #[inline(always)]
+    pub(super) fn is_settled(&self, cells: Cells, horizon: Horizon) -> bool {
+        cells.are_settled(&self.first, horizon)
+            && (self.second.is_empty() || cells.are_settled(&self.second, horizon))
+            && (self.crowds.is_empty() || self.crowds[cells.start..][..cells.count].iter().all(Vec::is_empty))
     }
 
     /// Shows `keep` each access that the quick test leaves open, with the new access's stamp and the cell.
     #[inline(never)]
-    pub(super) fn retain(
-        &mut self,
-        cells: &Cells,
-        horizon: Horizon,
-        mut keep: impl FnMut(Stamp, Stamp, usize) -> bool,
-    ) {
+    pub(super) fn retain(&mut self, cells: Cells, horizon: Horizon, mut keep: impl FnMut(Stamp, Stamp, usize) -> bool) {
         for (cell, later) in cells.stamped() {
             let mut stays = |earlier: Stamp| horizon.settles(earlier, later) || keep(earlier, later, cell);
             for slot in [self.first.get_mut(cell), self.second.get_mut(cell)].into_iter().flatten() {
@@ -101,14 +98,19 @@ impl History {
         }
     }
 
-    #[inline]
-    pub(super) fn record(&mut self, cells: &Cells, judge: &Judge) {
+    #[inline(always)]
+    pub(super) fn record(&mut self, cells: Cells, judge: &Judge) {
         if cells.are_settled(&self.first, judge.horizon) {
-            let stamps = self.first[cells.range.clone()].iter_mut().enumerate();
+            let stamps = self.first[cells.start..][..cells.count].iter_mut().enumerate();
             stamps.for_each(|(position, stamp)| *stamp = cells.stamp_at(position));
         } else {
-            cells.stamped().for_each(|(cell, stamp)| self.record_beside_others(cell, stamp, judge));
+            self.record_one_by_one(cells, judge);
         }
+    }
+
+    #[inline(never)]
+    fn record_one_by_one(&mut self, cells: Cells, judge: &Judge) {
+        cells.stamped().for_each(|(cell, stamp)| self.record_beside_others(cell, stamp, judge));
     }
 
     #[inline]

@@ -163,31 +163,35 @@ impl Shadows {
 
     pub(super) fn access(&mut self, access: &WarpAccess, scene: &mut Scene) {
         scene.tally.next_event();
-        for run in Run::all_in(access.addresses, access.lanes, access.operation.bytes) {
+        let runs = Run::all_in(access.addresses, access.lanes, access.operation.bytes);
+        if access.operation.space == Space::Shared {
+            return self.access_shared(runs, access, scene);
+        }
+        for run in runs {
             let (space, address) = access.operation.space.resolve(run.address);
             let run = Run { address, ..run };
             match space {
-                Space::Shared => self.access_shared(run, access, scene),
-                Space::Global => self.access_global(run, access, scene),
-                Space::Local => run.single_lanes().try_for_each(|run| self.access_local(run, access, scene)),
-                _ => None,
-            };
+                Space::Shared => self.access_shared([run].into_iter(), access, scene),
+                Space::Global => _ = self.access_global(run, access, scene),
+                Space::Local => _ = run.single_lanes().try_for_each(|run| self.access_local(run, access, scene)),
+                _ => {}
+            }
         }
     }
 
-    /// Like the next two, gives `None` for an access that will fault.
-    #[inline]
-    fn access_shared(&mut self, run: Run, access: &WarpAccess, scene: &mut Scene) -> Option<()> {
-        let run = run.up_to(self.shared_bytes)?;
-        access.use_private(run, &mut self.shared_written, Memory::Shared, &mut self.unwritten);
-        let mut judge = scene.judge(access, self.tenant, None)?;
-        run.for_each_page(|start, part| {
-            judge.page_address = start;
-            self.shared[(start / PAGE_BYTES) as usize].visit(part, &mut judge);
-        });
-        Some(())
+    fn access_shared(&mut self, runs: impl Iterator<Item = Run>, access: &WarpAccess, scene: &mut Scene) {
+        let mut judge = scene.judge(access, self.tenant, None);
+        for run in runs.filter_map(|run| run.up_to(self.shared_bytes)) {
+            access.use_private(run, &mut self.shared_written, Memory::Shared, &mut self.unwritten);
+            let Some(judge) = &mut judge else { continue };
+            run.for_each_page(|start, part| {
+                judge.page_address = start;
+                self.shared[(start / PAGE_BYTES) as usize].visit(part, judge);
+            });
+        }
     }
 
+    /// Like the next, gives `None` for an access that will fault.
     #[inline]
     fn access_local(&mut self, run: Run, access: &WarpAccess, scene: &mut Scene) -> Option<()> {
         let run = run.up_to(scene.common.plan.program.local_bytes.into())?;
@@ -271,7 +275,7 @@ impl Scene<'_> {
             stamp: stamp(time) | if is_in_flight { IN_FLIGHT } else { 0 },
             finishes: access.ends_copy.map(|end| stamp(end.issued) | IN_FLIGHT),
             layout: *layout,
-            horizon: layout.horizon(if buffer.is_some() { block } else { 0 }, block, order.floor),
+            horizon: layout.horizon(if buffer.is_some() { block } else { 0 }, block, order.floors(access.warp)),
             keeps_crowds: plan.has_partial_order && is_small,
             plan,
             order,

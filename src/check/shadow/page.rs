@@ -9,7 +9,7 @@ use super::history::{Cells, History};
 use super::judge::Judge;
 use super::{Role, Run};
 use crate::check::stamp::Stamp;
-use crate::ops::WarpWords;
+use crate::ops::{WARP_SIZE, WarpWords};
 
 pub(super) const PAGE_BYTES: u64 = 1024;
 pub(super) const WIDEST_ACCESS: u64 = 32;
@@ -38,39 +38,48 @@ impl Page {
     /// The run's address is an offset into this page.
     #[inline]
     pub(super) fn visit(&mut self, run: Run, judge: &mut Judge) {
-        match judge.finishes {
-            None => self.access(run, judge),
-            Some(issued) => self.finish(run, issued, judge),
+        let cells = self.cells(run, judge);
+        // The loops over cells are much shorter when they are compiled for one of the usual shapes.
+        match (judge.finishes, run.lanes, cells.spread) {
+            (Some(issued), ..) => self.finish(cells, issued, judge),
+            (None, 1, 0) => self.access_as::<1, 0>(run, cells, judge),
+            (None, 1, 1) => self.access_as::<1, 1>(run, cells, judge),
+            (None, WARP_SIZE, 0) => self.access_as::<WARP_SIZE, 0>(run, cells, judge),
+            _ => self.access(run, cells, judge),
         }
     }
 
+    #[inline(never)]
+    fn access_as<const LANES: usize, const SPREAD: u32>(&mut self, run: Run, cells: Cells, judge: &mut Judge) {
+        self.access(Run { lanes: LANES, ..run }, Cells { count: LANES << SPREAD, spread: SPREAD, ..cells }, judge);
+    }
+
     /// Judges a run against the earlier accesses, and then records it.
-    #[inline]
-    fn access(&mut self, run: Run, judge: &mut Judge) {
-        let (cells, role, stored) = (self.cells(run, judge), judge.access.operation.conduct.role, judge.access.stored);
+    #[inline(always)]
+    fn access(&mut self, run: Run, cells: Cells, judge: &mut Judge) {
+        let (role, stored) = (judge.access.operation.conduct.role, judge.access.stored);
         let Page { histories, values, shift, .. } = self;
         for history in histories {
-            if judge.cares_about(history.role) && !history.is_settled(&cells, judge.horizon) {
+            if judge.cares_about(history.role) && !history.is_settled(cells, judge.horizon) {
                 let earlier_role = history.role;
-                history.retain(&cells, judge.horizon, |earlier, later, cell| {
+                history.retain(cells, judge.horizon, |earlier, later, cell| {
                     let lane = judge.lane(later);
                     let repeats = || holds(values, run.address_of(lane), run.bytes, stored, lane);
                     judge.compare((earlier, earlier_role), later, (cell as u64) << *shift, repeats)
                 });
             }
         }
-        self.history(role).record(&cells, judge);
+        self.history(role).record(cells, judge);
         if !stored.is_empty() {
             self.store(run, stored);
         }
     }
 
     /// Replaces the record of an unfinished copy, which lane 0 stamped `issued`, by one of a finished copy.
-    fn finish(&mut self, run: Run, issued: Stamp, judge: &Judge) {
-        let cells = self.cells(run, judge);
+    fn finish(&mut self, cells: Cells, issued: Stamp, judge: &Judge) {
         let history = self.history(judge.access.operation.conduct.role);
-        history.retain(&cells, judge.horizon, |earlier, later, _| earlier != issued + judge.lane(later) as u64);
-        history.record(&cells, judge);
+        history.retain(cells, judge.horizon, |earlier, later, _| earlier != issued + judge.lane(later) as u64);
+        history.record(cells, judge);
     }
 
     #[inline]
@@ -81,20 +90,24 @@ impl Page {
             self.shift = width;
         }
         let (start, spread) = ((run.address >> self.shift) as usize, width - self.shift);
-        Cells { range: start..start + (run.lanes << spread), spread, stamp: judge.stamp + run.lane as u64 }
+        Cells { start, count: run.lanes << spread, spread, stamp: judge.stamp + run.lane as u64 }
     }
 
-    #[inline]
+    #[inline(always)]
     fn history(&mut self, role: Role) -> &mut History {
-        let position = self.histories.iter().position(|history| history.role == role).unwrap_or_else(|| {
-            self.histories.reserve_exact(1);
-            self.histories.push(History::new(role, (self.bytes >> self.shift) as usize));
-            self.histories.len() - 1
-        });
+        let position = self.histories.iter().position(|history| history.role == role);
+        let position = position.unwrap_or_else(|| self.add_history(role));
         &mut self.histories[position]
     }
 
-    #[inline]
+    #[cold]
+    fn add_history(&mut self, role: Role) -> usize {
+        self.histories.reserve_exact(1);
+        self.histories.push(History::new(role, (self.bytes >> self.shift) as usize));
+        self.histories.len() - 1
+    }
+
+    #[inline(always)]
     fn store(&mut self, run: Run, stored: &[WarpWords]) {
         if self.values.is_empty() {
             self.values = vec![0; self.bytes as usize / 4].into();
