@@ -1,9 +1,7 @@
 //! Sets of a block's threads.
 
 use crate::ops::WARP_SIZE;
-use crate::simt::{Lanes, Mask, bits};
-
-pub(super) const BLOCK_WARPS: usize = 32;
+use crate::simt::{BLOCK_WARPS, Lanes, Mask, bits};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Threads {

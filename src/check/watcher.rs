@@ -241,7 +241,7 @@ impl Watcher for PlaceWatcher {
     fn start_block(&mut self, linear_index: u64) {
         self.order.start(linear_index);
         self.meetings.start(linear_index);
-        self.shadows.start_block(&self.common.plan.program);
+        self.shadows.start_block();
         self.undefined.clear();
         self.backlog.restart(false);
     }

@@ -48,8 +48,8 @@ summable! {
         shared_requests: u64,
         shared_bank_conflicts: u64,
         local_requests: u64,
-/// Lanes of the global and the shared requests.
-lane_accesses: u64,
+        /// Lanes of the global and the shared requests.
+        lane_accesses: u64,
         /// Lanes whose atomic has the address of a lower lane's in the same request.
         atomic_collisions: u64,
         barrier_arrivals: u64,

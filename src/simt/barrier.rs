@@ -6,7 +6,7 @@ use super::bits;
 use crate::ops::WARP_SIZE;
 
 /// The most warps in a block.
-pub(super) const BLOCK_WARPS: usize = 32;
+pub(crate) const BLOCK_WARPS: usize = 32;
 
 /// A mask of lanes for each warp of a block.
 pub(super) type BlockMask = [u32; BLOCK_WARPS];

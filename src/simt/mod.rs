@@ -24,6 +24,7 @@ mod sm;
 pub(crate) mod thread;
 
 pub(crate) use atomic::Update;
+pub(crate) use barrier::BLOCK_WARPS;
 pub(crate) use context::{BlockContext, Intent, Target};
 pub(crate) use fault::Failure;
 pub use fault::{Fault, FaultKind};

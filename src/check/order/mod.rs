@@ -16,10 +16,10 @@ use flags::LastJoin;
 use knowledge::{ByScope, Knowledge, Release};
 
 use super::stamp::Time;
-use super::threads::{BLOCK_WARPS, Threads};
+use super::threads::Threads;
 use crate::ir::BARRIERS;
 use crate::ops::WARP_SIZE;
-use crate::simt::bits;
+use crate::simt::{BLOCK_WARPS, bits};
 
 pub(super) struct BlockOrder {
     pub block: u64,

@@ -22,7 +22,7 @@ use super::initialised::PrivateBits;
 use super::order::BlockOrder;
 use super::stamp::{IN_FLIGHT, Time};
 use super::tally::Tally;
-use crate::ir::{Program, SiteId, Space};
+use crate::ir::{SiteId, Space};
 use crate::ops::{WARP_SIZE, WarpWords};
 use crate::simt::Grid;
 
@@ -136,11 +136,9 @@ impl Shadows {
         }
     }
 
-    pub(super) fn start_block(&mut self, program: &Program) {
+    pub(super) fn start_block(&mut self) {
         self.tenant += 1;
         self.shared_written.clear();
-        // Cooperative groups set only the bits that they use.
-        self.shared_written.mark(program.reserved_shared.clone());
         self.local_written.iter_mut().for_each(PrivateBits::clear);
     }
 
@@ -180,8 +178,13 @@ impl Shadows {
     }
 
     fn access_shared(&mut self, runs: impl Iterator<Item = Run>, access: &WarpAccess, scene: &mut Scene) {
+        let reserved = &scene.common.plan.program.reserved_shared;
         let mut judge = scene.judge(access, self.tenant, None);
         for run in runs.filter_map(|run| run.up_to(self.shared_bytes)) {
+            // The toolkit knows more of the hardware than the memory model says, and users cannot change its code.
+            if reserved.contains(&run.address) {
+                continue;
+            }
             access.use_private(run, &mut self.shared_written, Memory::Shared, &mut self.unwritten);
             let Some(judge) = &mut judge else { continue };
             run.for_each_page(|start, part| {

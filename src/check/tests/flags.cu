@@ -1,5 +1,7 @@
 // Order through atomics, fences and flags.
 #include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
+#include <cooperative_groups/scan.h>
 
 #include "common.cuh"
 
@@ -117,4 +119,10 @@ TWINS(wide_tiles) {
     s[T] = T;
     right ? tile.sync() : __syncwarp();
     b[T] = s[T ^ 63];
+}
+
+// The toolkit reuses that memory with only shuffles in between.
+KERNEL(wide_scan) {
+    auto tile = cooperative_groups::tiled_partition<64>(cooperative_groups::this_thread_block());
+    b[T] = cooperative_groups::inclusive_scan(tile, cooperative_groups::reduce(tile, T, cooperative_groups::plus<u32>()));
 }

@@ -76,6 +76,7 @@ fn flags_order_with_fences_of_the_right_scope() {
             ("acquire_release", 2, 1, Some(Race)),
             ("last_block", 20, 64, Some(Race)),
             ("wide_tiles", 1, 128, Some(Race)),
+            ("wide_scan", 1, 128, None),
             ("grid_barrier", 6, 64, Some(Race)),
         ],
     );

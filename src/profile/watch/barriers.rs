@@ -1,9 +1,9 @@
 //! How long warps wait at barriers, in a time in which every warp issues one instruction per tick.
 
-use super::{BLOCK_WARPS, PerWarp};
+use super::PerWarp;
 use crate::ir::{BARRIERS, SiteId};
 use crate::profile::counters::Counters;
-use crate::simt::{Lanes, bits};
+use crate::simt::{BLOCK_WARPS, Lanes, bits};
 
 pub(super) struct Barriers {
     /// Arrivals and waits, for each site.

@@ -3,11 +3,11 @@
 //! A warp's time passes in stretches in which its active lanes stay the same. Nothing is charged until a stretch ends,
 //! so a warp that never diverges costs one addition for each basic block.
 
-use super::{BLOCK_WARPS, PerWarp};
+use super::PerWarp;
 use crate::ir::SiteId;
 use crate::ops::WARP_SIZE;
 use crate::profile::counters::WhatIf;
-use crate::simt::{Lanes, Mask, bits};
+use crate::simt::{BLOCK_WARPS, Lanes, Mask, bits};
 
 /// Only lanes that overtake each other while they poll can leave this many splits open.
 const MAX_SPLITS: usize = 128;

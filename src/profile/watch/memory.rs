@@ -140,13 +140,12 @@ impl Site {
 impl Pattern {
     #[inline(always)]
     fn of(kind: Kind, lanes: Lanes, addresses: &Addresses) -> Option<Pattern> {
-        let &Addresses::Affine { base, strides, coordinates } = addresses else { return None };
+        let &Addresses::Affine { base, strides, .. } = addresses else { return None };
         let mut space = kind.space;
         if space == Space::Generic {
             // The base itself may belong to an inactive lane, and lie outside the space.
             let thread = lanes.mask.threads().next()?;
-            let term = |axis: usize| strides[axis].wrapping_mul(coordinates[axis][thread].into());
-            space = space.resolve((0..3).map(term).fold(base, u64::wrapping_add)).0;
+            space = space.resolve(addresses.of_thread(thread)).0;
             if strides.iter().any(|stride| stride.wrapping_add(NEAR_STRIDE) >= 2 * NEAR_STRIDE) {
                 return None;
             }

@@ -17,15 +17,14 @@ use super::grid_map::{Binning, GridMap};
 use super::plan::{Cause, Plan};
 use crate::ir::{Barrier, BarrierKind, BlockId, Collective, Instruction, SiteId, SiteKind};
 use crate::ops::WARP_SIZE;
-use crate::simt::{Addresses, BlockContext, GANG_WARPS, Gang, Lanes, LaunchShape, Mask, Observer, Watcher, bits};
+use crate::simt::{
+    Addresses, BLOCK_WARPS, BlockContext, GANG_WARPS, Gang, Lanes, LaunchShape, Mask, Observer, Watcher, bits,
+};
 use barriers::Barriers;
 use blame::Blame;
 use memory::Memory;
 pub(super) use trace::{BlockTrace, Effect, Issue, Reach, Sampling};
 use visits::Visits;
-
-/// The most warps in a block.
-const BLOCK_WARPS: usize = 32;
 
 /// A value for each warp of a block, with room for a whole gang to start at the last.
 #[derive(Clone, Copy, Debug)]
@@ -57,11 +56,6 @@ impl PerWarp<u64> {
         let counts = self.gang(lanes.first_warp);
         *counts = std::array::from_fn(|warp| counts[warp] + if lanes.mask.warp(warp) != 0 { amount } else { 0 });
     }
-}
-
-#[inline(always)]
-fn count_lanes(mask: Mask) -> u32 {
-    bytemuck::cast::<_, [u64; GANG_WARPS / 2]>(*mask.words()).iter().map(|pair| pair.count_ones()).sum()
 }
 
 /// What the watchers of one launch share, and where they leave their counts.
@@ -240,7 +234,7 @@ impl Watcher for Box<Counter<'_>> {
     fn branch(&mut self, block: BlockId, lanes: Lanes, taken: Mask) {
         let (plan, others) = (self.plan.blocks[block.index()], lanes.mask - taken);
         if let Some(negated) = plan.guard_is_negated {
-            self.visits.of(block).false_guards += u64::from(count_lanes(if negated { taken } else { others }));
+            self.visits.of(block).false_guards += (if negated { taken } else { others }).count() as u64;
         }
         let split_warps = taken.warps() & others.warps();
         if split_warps == 0 || !(plan.can_diverge || plan.can_idle_lanes) {

@@ -1,11 +1,11 @@
 //! Counts the visits to each basic block. All its instructions share them, so nothing is counted per instruction.
 
-use super::{BLOCK_WARPS, PerWarp, count_lanes};
+use super::PerWarp;
 use crate::ir::BlockId;
 use crate::ops::WARP_SIZE;
 use crate::profile::counters::{Histogram, WhatIf};
 use crate::profile::plan::BlockPlan;
-use crate::simt::{GANG_WARPS, Lanes, Mask};
+use crate::simt::{BLOCK_WARPS, GANG_WARPS, Lanes, Mask};
 
 pub(super) struct Visits {
     pub what_if: WhatIf,
@@ -122,14 +122,14 @@ impl Visited {
 
 /// The visits that warps would make if threads were sorted by their own, most first: the sum of every 32nd count.
 /// It is a radix sort of `threads`, which start at `rank`, that skips the parts where no warp starts.
-fn sorted_visits<const GANGS: usize>(digits: &mut [PerWarp<u32>], threads: [Mask; GANGS], rank: u32) -> u64 {
+fn sorted_visits<const GANGS: usize>(digits: &mut [PerWarp<u32>], threads: [Mask; GANGS], rank: usize) -> u64 {
     let Some((highest, lower)) = digits.split_last_mut() else { return 0 };
     let ones: [Mask; GANGS] =
         std::array::from_fn(|gang| threads[gang] & Mask::from_words(*highest.gang(gang * GANG_WARPS)));
     let zeros: [Mask; GANGS] = std::array::from_fn(|gang| threads[gang] - ones[gang]);
-    let middle = rank + ones.into_iter().map(count_lanes).sum::<u32>();
-    let end = middle + zeros.into_iter().map(count_lanes).sum::<u32>();
-    let warps_before = |rank: u32| u64::from(rank.div_ceil(WARP_SIZE as u32));
+    let middle = rank + ones.iter().map(Mask::count).sum::<usize>();
+    let end = middle + zeros.iter().map(Mask::count).sum::<usize>();
+    let warps_before = |rank: usize| rank.div_ceil(WARP_SIZE) as u64;
     let mut visits = (warps_before(middle) - warps_before(rank)) << lower.len();
     if visits > 0 {
         visits += sorted_visits(lower, ones, rank);

@@ -10,7 +10,7 @@ fn squeezed(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// Gives the number of commands. In the output shown, `...` stands for anything.
+/// Gives the number of commands. In the output shown, `...` stands for anything, and an error for status 1.
 fn follow(page: &str) -> usize {
     let folder = Folder::new();
     for name in ["workloads", "scripts"] {
@@ -26,7 +26,8 @@ fn follow(page: &str) -> usize {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", command]).current_dir(folder.path("")).env("PATH", &path).env_remove("CLICOLOR_FORCE");
         let outcome = Outcome::from(shell.output().unwrap());
-        let output = squeezed(&outcome.status(0).stdout);
+        outcome.status(shown.contains("\nerror: ").into());
+        let output = squeezed(&format!("{}{}", outcome.stdout, outcome.stderr));
         let mut rest = output.as_str();
         for piece in shown.lines().flat_map(|line| line.split("...")).map(squeezed) {
             let found = rest
@@ -46,4 +47,9 @@ fn the_answers_for_learners_are_what_the_commands_show() {
 #[test]
 fn the_worked_example_is_what_the_commands_show() {
     assert!(follow("docs/profiling.md") >= 3);
+}
+
+#[test]
+fn the_checkers_example_is_what_the_commands_show() {
+    assert_eq!(follow("docs/checking.md"), 2);
 }
