@@ -1,6 +1,6 @@
 //! What one warp's addresses cost: sectors of global memory, passes over the banks of shared memory, and collisions.
 
-use wide::u32x8;
+use wide::{u8x32, u32x8};
 
 use crate::ops::WARP_SIZE;
 use crate::simt::bits;
@@ -56,19 +56,16 @@ impl Request<'_> {
             let word = address as u32 >> width.ilog2();
             word << 5 | lane & !(phase_lanes - 1) | word & (phase_lanes - 1)
         });
-        let (used, firsts) = (keys.iter().fold(0_u32, |used, key| used | 1 << (key % BANKS)), firsts(&keys));
-        let phases =
-            (0..BANKS).step_by(phase_lanes as usize).map(|first| used & u32::MAX >> (BANKS - phase_lanes) << first);
-        let ideal = if phase_lanes == BANKS { 1 } else { phases.filter(|&banks| banks != 0).count() as u32 };
+        let firsts = firsts(&keys);
         let collisions = (self.bytes == BANK_BYTES).then(|| self.lanes.count_ones() - firsts.count_ones());
-        if used.count_ones() == firsts.count_ones() {
-            return Passes { ideal, conflicts: 0, collisions };
-        }
-        let mut words = [0_u8; BANKS as usize];
-        (0..WARP_SIZE).for_each(|lane| words[(keys[lane] % BANKS) as usize] += (firsts >> lane & 1) as u8);
+        let words = words_by_bank(&keys, firsts);
         let fullest = |banks: &[u8]| u32::from(banks.iter().fold(0, |most, &count| count.max(most)));
-        let passes =
-            if phase_lanes == BANKS { fullest(&words) } else { words.chunks(phase_lanes as usize).map(fullest).sum() };
+        let (ideal, passes) = if phase_lanes == BANKS {
+            (1, fullest(&words))
+        } else {
+            let phases = words.chunks(phase_lanes as usize).map(fullest);
+            phases.fold((0, 0), |(used, all), passes| (used + passes.min(1), all + passes))
+        };
         Passes { ideal, conflicts: passes - ideal, collisions }
     }
 
@@ -76,6 +73,9 @@ impl Request<'_> {
     #[inline(always)]
     fn distinct(self, piece_bytes: u32) -> u32 {
         let (shift, first) = (piece_bytes.ilog2(), self.addresses[self.first_lane()]);
+        if self.lanes.is_power_of_two() {
+            return 1;
+        }
         if self.lanes.count_ones() <= FEW_LANES {
             return self.distinct_one_by_one(shift);
         }
@@ -118,7 +118,7 @@ fn firsts(keys: &[u32; WARP_SIZE]) -> u32 {
     let vectors: [u32x8; 4] = bytemuck::cast(*keys);
     let mut repeats = [u32x8::ZERO; 4];
     for lane in 0..8 {
-        let higher = u32x8::from_array(std::array::from_fn(|other| if other > lane { u32::MAX } else { 0 }));
+        let higher = u32x8::from_array([0, 1, 2, 3, 4, 5, 6, 7]).simd_gt(u32x8::splat(lane as u32));
         for own in 0..4 {
             let key = u32x8::splat(keys[8 * own + lane]);
             repeats[own] |= vectors[own].simd_eq(key) & higher;
@@ -126,6 +126,22 @@ fn firsts(keys: &[u32; WARP_SIZE]) -> u32 {
         }
     }
     !repeats.iter().rev().fold(0, |lanes, vector| lanes << 8 | vector.to_bitmask())
+}
+
+/// How many of these lanes' keys name each bank. Counting in a vector spares the lanes waiting for each other's stores.
+#[inline(always)]
+fn words_by_bank(keys: &[u32; WARP_SIZE], lanes: u32) -> [u8; BANKS as usize] {
+    // The window that starts `bank` places before the one has it in that bank's place. Earlier windows are empty.
+    static ONE_AMONG_ZEROS: [u8; 3 * BANKS as usize] = {
+        let mut bytes = [0; _];
+        bytes[2 * BANKS as usize - 1] = 1;
+        bytes
+    };
+    let starts: [u32; WARP_SIZE] = std::array::from_fn(|lane| !keys[lane] % BANKS + (lanes >> lane & 1) * BANKS);
+    let window = |start: u32| &ONE_AMONG_ZEROS[(start % (2 * BANKS)) as usize..][..BANKS as usize];
+    bytemuck::cast(
+        starts.iter().fold(u8x32::ZERO, |words, &start| words + bytemuck::pod_read_unaligned::<u8x32>(window(start))),
+    )
 }
 
 #[cfg(test)]
