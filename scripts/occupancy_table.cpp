@@ -1,5 +1,5 @@
 // Prints src/arch/occupancy_table.txt from NVIDIA's occupancy calculator, which needs no GPU:
-//     c++ -I "$CUDA_HOME/include" scripts/occupancy_table.cpp -o /tmp/table && /tmp/table > src/arch/occupancy_table.txt
+//     c++ -I "$CUDA_HOME/include" scripts/occupancy_table.cpp -o target/table && target/table > src/arch/occupancy_table.txt
 #include <cstdio>
 #include <initializer_list>
 
