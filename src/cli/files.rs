@@ -12,7 +12,15 @@ const MAX_TOML_MIB: u64 = 4;
 
 /// PTX or CUDA source.
 pub(super) fn read_code(path: &Path) -> Result<String, Failure> {
-    read_text(path, MAX_CODE_MIB)
+    let text = read_text(path, MAX_CODE_MIB)?;
+    // The magic numbers of programs, cubins, fatbins and archives all have such a byte.
+    if text.bytes().take(16).any(|byte| byte <= 8) {
+        return Err(Failure::input(format!(
+            "{} is a binary file, not PTX or CUDA source; `warpline exec` runs a program, and `nvcc -ptx` makes PTX",
+            path.display()
+        )));
+    }
+    Ok(text)
 }
 
 /// A manifest or a GPU model.
@@ -55,6 +63,9 @@ pub(super) fn ptx_texts(
     gpu: &GpuModel,
     options: &CompileOptions,
 ) -> Result<Vec<(String, String)>, Failure> {
+    if !paths.iter().any(|path| has_extension(path, "cu")) {
+        options.require_none()?;
+    }
     let named_text = |path: &PathBuf| {
         if has_extension(path, "cu") {
             return Ok((format!("{}.ptx", path.display()), options.compile(path, gpu, paths.len() > 1)?));

@@ -43,6 +43,7 @@ impl Target {
                 "`{name}` checks its own result, so --save, --expect, --rtol and --atol do not apply"
             )));
         }
+        options.compile.require_none()?;
         if png.is_some() && !workload.makes_picture {
             return Err(Failure::input(format!("`{name}` makes no picture for --png")));
         }
@@ -102,7 +103,11 @@ impl Target {
             Self::Files { job, .. } => job.launch(launcher),
             Self::BuiltIn { problem, .. } => {
                 problem.reset();
-                problem.launch(launcher)
+                problem.launch(launcher).map_err(|error| match error {
+                    // Some default sizes need a larger grid than the oldest GPU model has.
+                    Error::InvalidLaunch(why) => Error::InvalidLaunch(format!("{why}; try another --size or --gpu")),
+                    other => other,
+                })
             }
         }
     }
@@ -155,6 +160,9 @@ fn add_results(plan: &mut Plan, results: &Results) {
     plan.saved.extend(results.save.iter().cloned());
     for (name, path) in results.expect.iter().cloned() {
         plan.expected.push(Expected { name, values: ArraySource::File(path), tolerance: Tolerance::default() });
+    }
+    if plan.expected.is_empty() && results.rtol.or(results.atol).is_some() {
+        terminal::warning("nothing is compared, since a tolerance is given without --expect");
     }
     for Expected { tolerance, .. } in &mut plan.expected {
         tolerance.relative = results.rtol.unwrap_or(tolerance.relative);

@@ -9,8 +9,9 @@ use crate::diag::{Diagnostic, Source};
 use crate::lower::{self, Placement};
 use crate::memory::{Allocation, Usage};
 
-/// Messages list at most this many kernels.
+/// Messages list at most this many kernels, and this many bytes of each name.
 const LISTED_KERNELS: usize = 12;
+const LISTED_BYTES: usize = 400;
 
 /// PTX that is loaded on a device. Clones are handles to the same module.
 #[derive(Clone)]
@@ -168,7 +169,11 @@ impl Drop for ModuleState {
 }
 
 fn list(kernels: &[Kernel]) -> String {
-    let names: Vec<&str> = kernels.iter().take(LISTED_KERNELS).map(Kernel::name).collect();
+    let shortened = |name: &str| match name.split_at_checked(LISTED_BYTES) {
+        Some((start, rest)) if !rest.is_empty() => format!("{start}..."),
+        _ => name.to_owned(),
+    };
+    let names: Vec<String> = kernels.iter().take(LISTED_KERNELS).map(Kernel::name).map(shortened).collect();
     names.join(", ") + if kernels.len() > LISTED_KERNELS { ", ..." } else { "" }
 }
 

@@ -38,6 +38,7 @@ fn a_wrong_result_is_named_and_still_saved() {
     let compare = format!("{ADD} --arg x=x.npy --arg u32:1 --expect x=x.npy --save x=got.npy");
     folder.run(&compare).status(1).says(&["x[0,0] is 1, expected 0 (6 of 6 values differ)"]);
     assert_eq!(folder.read_npy::<i32>("got.npy").1, [1, 2, 3, 4, 5, 6]);
+    folder.run(&format!("{ADD} --arg x=x.npy --arg u32:1 --atol 1")).status(0).says(&["nothing is compared"]);
     folder.run(&format!("{compare} --atol 1")).status(0).says(&["check of x passed"]);
 }
 
@@ -113,12 +114,14 @@ fn a_workload_checks_itself_and_takes_only_its_own_options() {
     for (option, cause) in [("--png a.png", "no picture"), ("--matrix a.mtx", "--matrix"), ("--grid 1", "--grid")] {
         folder.run(&format!("run saxpy {option}")).status(2).says(&[cause]);
     }
+    folder.run("run saxpy -I include").status(2).says(&[".cu files only"]);
+    folder.run("run saxpy --gpu fermi").status(2).says(&["65535", "--size"]);
 }
 
 #[test]
 fn help_has_examples_and_completions_know_the_options() {
     let folder = Folder::new();
-    for command in ["", "run", "inspect", "list"] {
+    for command in ["", "run", "profile", "check", "compare", "exec", "inspect", "list", "completions"] {
         folder.run(&format!("{command} --help")).status(0).says(&["Example"]);
     }
     for shell in ["bash", "zsh", "fish"] {

@@ -44,6 +44,7 @@ fn bad_options_are_refused_before_anything_runs() {
         ("--arg x=u32[1] --repeat 0", "--repeat"),
         ("--arg x=u32[1] --threads 0", "--threads"),
         ("--arg x=u32[1] --size 5", "built-in workloads only"),
+        ("--arg x=u32[1] -D N=4", ".cu files only"),
         ("--arg x=u32[1] --gpu b200", "a100"),
         ("--arg x=u32[1] --gpu missing.toml", "missing.toml"),
     ] {
@@ -68,9 +69,18 @@ fn bad_files_are_refused_with_their_line() {
         folder.run(&format!("{ADD} --arg x=u32[6] --arg u32:1")).status(2).says(phrases);
     }
     folder.run("run missing.ptx --grid 1 --block 1").status(2).says(&["missing.ptx"]);
+    folder.write("a.cubin", b"\x7fELF\x02\x01\x01\0");
+    folder.run("inspect a.cubin").status(2).says(&["binary file"]);
     folder.run("run saxpi").status(2).says(&["neither a file nor a workload"]);
     fs::File::create(folder.path("huge.ptx")).unwrap().set_len(1 << 30).unwrap();
     folder.run("inspect huge.ptx").status(2).says(&["limit"]);
+}
+
+#[test]
+fn a_very_long_name_is_cut_in_a_message() {
+    let folder = Folder::new();
+    folder.write("kernels.ptx", KERNELS.replace("greet", &"g".repeat(100_000)));
+    assert!(folder.run("inspect kernels.ptx --kernel absent").status(2).says(&["ggg..."]).stderr.len() < 1000);
 }
 
 #[test]

@@ -19,7 +19,7 @@ const NO_COMPILER: &str = "neither nvcc nor NVRTC was found. Neither needs a GPU
     and run warpline in that Python environment, or set CUDA_HOME to a CUDA toolkit's folder";
 
 /// Options for `.cu` files.
-#[derive(clap::Args, Debug, Default)]
+#[derive(clap::Args, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Compiling .cu files")]
 pub(super) struct CompileOptions {
     /// Searches a folder for headers
@@ -34,6 +34,12 @@ pub(super) struct CompileOptions {
 }
 
 impl CompileOptions {
+    /// For a target in which there is nothing to compile.
+    pub(super) fn require_none(&self) -> Result<(), Failure> {
+        let refusal = || Failure::input("-I, -D and --compiler-option apply to .cu files only");
+        (*self == Self::default()).then_some(()).ok_or_else(refusal)
+    }
+
     /// In the spelling that both compilers take.
     fn flags(&self, gpu: &GpuModel, relocatable: bool) -> Vec<String> {
         let mut flags = vec!["-lineinfo".to_owned()];
