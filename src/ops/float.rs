@@ -1,7 +1,5 @@
 //! IEEE arithmetic on `f32` and `f64`.
 
-use rustc_apfloat::Float;
-
 use super::recipe::Builder;
 use super::rounding::ROUNDINGS;
 use super::table::Row;
@@ -118,13 +116,12 @@ fn directed_f32(opcode: &str, rounding: Rounding, ftz: bool) -> Op {
 }
 
 fn directed_f64(opcode: &str, rounding: Rounding) -> Op {
-    let binary = |operation: fn(_, _) -> _| Op::new(move |a: f64, b: f64| rounding.in_software([a, b], operation));
     match opcode {
-        "add" => binary(|[a, b], round| a.add_r(b, round)),
-        "sub" => binary(|[a, b], round| a.sub_r(b, round)),
-        "mul" => binary(|[a, b], round| a.mul_r(b, round)),
-        "div" => binary(|[a, b], round| a.div_r(b, round)),
-        "rcp" => Op::new(move |a: f64| rounding.in_software([1.0, a], |[one, a], round| one.div_r(a, round))),
+        "add" => Op::new(move |a: f64, b: f64| rounding.add_f64(a, b)),
+        "sub" => Op::new(move |a: f64, b: f64| rounding.add_f64(a, if b.is_nan() { b } else { -b })),
+        "mul" => Op::new(move |a: f64, b: f64| rounding.mul_f64(a, b)),
+        "div" => Op::new(move |a: f64, b: f64| rounding.div_f64(a, b)),
+        "rcp" => Op::new(move |a: f64| rounding.div_f64(1.0, a)),
         "sqrt" => Op::new(move |a: f64| rounding.sqrt_f64(a)),
         _ => Op::new(move |a, b, c| rounding.fma_f64(a, b, c)).known_as(Kind::MadRounded(rounding), Type::F64),
     }

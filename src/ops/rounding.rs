@@ -66,6 +66,39 @@ impl Rounding {
         f64::from_bits(nearest.to_bits().wrapping_add_signed(correction.into()))
     }
 
+    /// `rest` has the sign of what the exact result exceeds the nearest float by.
+    fn corrected(self, nearest: f64, rest: f64) -> f64 {
+        let negative = nearest.is_sign_negative();
+        let outward = if negative { -rest } else { rest };
+        let correction = self.correction(negative, outward < 0.0, outward > 0.0);
+        f64::from_bits(nearest.to_bits().wrapping_add_signed(correction.into()))
+    }
+
+    pub(super) fn add_f64(self, a: f64, b: f64) -> f64 {
+        let sum = a + b;
+        if !is_moderate(sum) {
+            return self.in_software([a, b], |[a, b], round| a.add_r(b, round));
+        }
+        let (larger, smaller) = if a.abs() > b.abs() { (a, b) } else { (b, a) };
+        self.corrected(sum, larger - sum + smaller)
+    }
+
+    pub(super) fn mul_f64(self, a: f64, b: f64) -> f64 {
+        let product = a * b;
+        if !is_moderate(product) {
+            return self.in_software([a, b], |[a, b], round| a.mul_r(b, round));
+        }
+        self.corrected(product, a.mul_add(b, -product))
+    }
+
+    pub(super) fn div_f64(self, a: f64, b: f64) -> f64 {
+        let quotient = a / b;
+        if !(is_moderate(quotient) && is_moderate(a)) {
+            return self.in_software([a, b], |[a, b], round| a.div_r(b, round));
+        }
+        self.corrected(quotient, (-quotient).mul_add(b, a) * b.signum())
+    }
+
     pub(super) fn fma_f64(self, a: f64, b: f64, c: f64) -> f64 {
         self.in_software([a, b, c], |[a, b, c], round| a.mul_add_r(b, c, round))
     }
@@ -80,7 +113,7 @@ impl Rounding {
     }
 
     /// An `f64` operation in software.
-    pub(super) fn in_software<const N: usize>(
+    fn in_software<const N: usize>(
         self,
         operands: [f64; N],
         operation: impl Fn([Double; N], Round) -> StatusAnd<Double>,
@@ -94,6 +127,11 @@ impl Rounding {
         let operands = operands.map(|operand| Double::from_bits(operand.to_bits().into()));
         f64::from_bits(operation(operands, round).value.to_bits() as u64)
     }
+}
+
+/// Whether the rounding error of a result of this size is itself an `f64`, with no overflow or underflow on the way.
+fn is_moderate(a: f64) -> bool {
+    (1e-270..1e270).contains(&a.abs())
 }
 
 /// The low word of the integer nearest to a number under 2^51. Unlike `as`, this vectorises.

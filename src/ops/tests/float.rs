@@ -87,6 +87,25 @@ fn f64_arithmetic_rounds_once_in_every_mode() {
 }
 
 #[test]
+fn directed_f64_holds_at_every_scale_and_through_cancellation() {
+    let mut random = fastrand::Rng::with_seed(6);
+    for (mode, round) in MODES {
+        let [add, mul, div] = ["add", "mul", "div"].map(|opcode| Instruction::new(&format!("{opcode}.{mode}.f64")));
+        for _ in 0..20_000 {
+            // Short significands make exact results common.
+            let [a, b] = [(); 2].map(|()| Double::of(random.u64(..) & u64::MAX << random.u32(..53)));
+            let near = Double::of((-a).result() ^ random.u64(..) >> random.u32(..64));
+            if [a, b, near].iter().any(|operand| operand.is_nan()) {
+                continue;
+            }
+            add.check(&[a, near].map(Double::result), a.add_r(near, round).value.result());
+            mul.check(&[a, b].map(Double::result), a.mul_r(b, round).value.result());
+            div.check(&[a, b].map(Double::result), a.div_r(b, round).value.result());
+        }
+    }
+}
+
+#[test]
 fn half_arithmetic_rounds_once() {
     assert_eq!(check_arithmetic::<Half>(), 3 * 4 + 6);
     assert_eq!(check_arithmetic::<BFloat>(), 3 + 2);
