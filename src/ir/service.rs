@@ -18,6 +18,11 @@ pub(crate) enum Service {
     TextureQuery(TextureQuery),
 }
 
+impl Service {
+    /// Those of a fetch with gradients.
+    pub(crate) const MAX_OPERANDS: usize = 14;
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TextureFetch {
     /// Of one layer or face.

@@ -3,7 +3,7 @@
 use std::sync::atomic::{Ordering, fence};
 
 use super::{BlockContext, Failure, Intent, Registers, service};
-use crate::ir::{Access, AtomicKind, Fence, Instruction, Operand, Scope, Shape};
+use crate::ir::{Access, AtomicKind, Fence, Instruction, Operand, Scope, Service, Shape};
 use crate::ops::MAX_OPERANDS;
 
 /// One thread of a gang.
@@ -63,8 +63,10 @@ impl<R: Registers> Thread<'_, R> {
             }
             Shape::Fence(kind) => host_fence(*kind),
             Shape::Service { service, operands, results } => {
-                let operands: Vec<u64> = operands.iter().map(|&operand| self.read(operand)).collect();
-                let values = service::call(service, &operands, service::Caller { context, site, thread })?;
+                let mut given = [0; Service::MAX_OPERANDS];
+                let given = &mut given[..operands.len()];
+                given.iter_mut().zip(operands).for_each(|(value, &operand)| *value = self.read(operand));
+                let values = service::call(service, given, service::Caller { context, site, thread })?;
                 results.iter().zip(values).for_each(|(&reg, value)| self.registers.write(reg, self.position, value));
             }
         }

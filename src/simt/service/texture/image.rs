@@ -18,9 +18,11 @@ pub(super) struct Image<'a> {
 }
 
 /// The texel that an index leads to, or `None` for the border.
+#[inline(always)]
 fn fold(index: i64, extent: u32, mode: AddressMode) -> Option<u64> {
     let extent = i64::from(extent);
     let folded = match mode {
+        _ if (0..extent).contains(&index) => index,
         AddressMode::Clamp => index.clamp(0, extent - 1),
         AddressMode::Wrap => index.rem_euclid(extent),
         AddressMode::Mirror => index.rem_euclid(2 * extent).min((-1 - index).rem_euclid(2 * extent)),
@@ -31,6 +33,7 @@ fn fold(index: i64, extent: u32, mode: AddressMode) -> Option<u64> {
 
 impl Image<'_> {
     /// `None` if the memory does not hold the texel.
+    #[inline(always)]
     pub(super) fn texel(&self, index: [i64; 3]) -> Option<Texel> {
         let Image { spec, level, .. } = self;
         let folded = [0, 1, 2].map(|axis| fold(index[axis], self.size[axis], self.modes[axis]));
@@ -46,6 +49,7 @@ impl Image<'_> {
         Some(texel)
     }
 
+    #[inline(always)]
     fn channel(&self, texel: View, channel: u64) -> Option<u32> {
         let (spec, offset) = (self.spec, channel * self.spec.channel_type.bytes());
         let (value, greatest): (i32, i32) = match spec.channel_type {

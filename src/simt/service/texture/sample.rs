@@ -38,6 +38,7 @@ fn cube_face([x, y, z]: [f64; 3]) -> (u32, [f64; 3]) {
 }
 
 /// The weighted sum of texels. Those of no weight are not read, so that an infinity among them does no harm.
+#[inline(always)]
 fn blend<T>(parts: impl IntoIterator<Item = (f64, T)>, texel_of: impl Fn(T) -> Option<Texel>) -> Option<Texel> {
     let mut sum = [-0.0; 4];
     for (weight, part) in parts.into_iter().filter(|(weight, _)| *weight > 0.0) {
@@ -47,6 +48,7 @@ fn blend<T>(parts: impl IntoIterator<Item = (f64, T)>, texel_of: impl Fn(T) -> O
 }
 
 /// The whole number at or below a position, and the share of the next one.
+#[inline(always)]
 fn between(position: f64) -> (i64, f64) {
     let steps = (position * WEIGHT_STEPS as f64).round() as i64;
     (steps.div_euclid(WEIGHT_STEPS), steps.rem_euclid(WEIGHT_STEPS) as f64 / WEIGHT_STEPS as f64)
@@ -69,6 +71,9 @@ impl Object {
             let (face, coordinates) = cube_face(spot.coordinates);
             let cube = (layer as u32).min((self.spec.layers / 6).saturating_sub(1));
             spot = Spot { layer: 6 * cube + face, coordinates, normalized: true, ..spot };
+        }
+        if self.mipmap.levels.len() == 1 {
+            return spot.sample(&self.image(context, &spot, 0)?);
         }
         let detail = match detail {
             [] => 0.0,
@@ -96,6 +101,7 @@ impl Object {
         libm::log2(gradients.chunks(3).map(squared).fold(0.0, f64::max)) / 2.0
     }
 
+    #[inline(always)]
     fn image<'a>(&'a self, context: &BlockContext<'a>, spot: &Spot, number: usize) -> Option<Image<'a>> {
         let modes = [0, 1, 2].map(|axis| match self.spec.address_modes[axis] {
             _ if spot.fetch.is_cube || axis >= spot.fetch.dimensions.into() => AddressMode::Clamp,
@@ -122,8 +128,9 @@ impl Spot {
             let is_used = axis < self.fetch.dimensions.into() && !texels.is_nan();
             if is_used { texels.clamp(-FARTHEST, FARTHEST) + self.offsets[axis] as f64 } else { 0.5 }
         });
-        let [(x, right), (y, below), (z, behind)] = position.map(|position| between(position - 0.5));
+        let neighbours = || position.map(|position| between(position - 0.5));
         if let Some(channel) = self.fetch.gather {
+            let [(x, _), (y, _), _] = neighbours();
             let corners = [[x, y + 1, 0], [x + 1, y + 1, 0], [x + 1, y, 0], [x, y, 0]];
             let [a, b, c, d] = corners.map(|corner| Some(image.texel(corner)?[usize::from(channel)]));
             return Some([a?, b?, c?, d?]);
@@ -136,7 +143,10 @@ impl Spot {
         if self.fetch.whole_coordinates || image.spec.filter == Filter::Point {
             return image.texel(position.map(|position| position.floor() as i64));
         }
-        let corners = (0..8).map(|corner: i64| {
+        let [(x, right), (y, below), (z, behind)] = neighbours();
+        // At a texel's centre, which is where many kernels fetch, one corner has all the weight.
+        let count = [(behind, 8), (below, 4), (right, 2)].iter().find(|axis| axis.0 > 0.0).map_or(1, |axis| axis.1);
+        let corners = (0..count).map(|corner: i64| {
             let [i, j, k] = [corner & 1, corner >> 1 & 1, corner >> 2];
             let weight = |step, share: f64| if step == 1 { share } else { 1.0 - share };
             (weight(i, right) * weight(j, below) * weight(k, behind), [x + i, y + j, z + k])
