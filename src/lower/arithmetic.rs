@@ -26,7 +26,15 @@ impl<'m> Lowering<'_, 'm> {
         let recipe = match self.kernel.recipes.get(&key) {
             Some(recipe) => recipe.clone(),
             None => {
+                // Before version 3.2 of the ISA, a floating-point `mad` could leave out its rounding.
+                let rounded = |mismatch| match opcode {
+                    "mad" if self.file.version < [3, 2] => {
+                        ops::lookup(opcode, &[&["rn"], modifiers].concat(), &key.1).or(Err(mismatch))
+                    }
+                    _ => Err(mismatch),
+                };
                 let recipe = ops::lookup(opcode, modifiers, &key.1)
+                    .or_else(rounded)
                     .map_err(|mismatch| instruction.spelling.problem(refusal::describe(opcode, modifiers, mismatch)))?;
                 self.kernel.recipes.entry(key).or_insert(Rc::new(recipe)).clone()
             }

@@ -160,6 +160,9 @@ impl Lowering<'_, '_> {
 
     fn exchange(&mut self, it: &Matched, call: &CallSyntax, callee: FunctionId) -> Lowered<Exchange> {
         let (file, syntax) = (self.kernel.module.file_of(callee), &self.kernel.module.functions[callee].syntax);
+        // Numba declares a result for a C function that has none, and link-time optimisation lets that pass.
+        let results =
+            if syntax.signature.results.is_empty() && !std::ptr::eq(file, self.file) { &[] } else { call.results };
         let mut slots = |actuals: &[Expr], formals: &[Declaration], what: &str| {
             let optional = usize::from(formals.last().is_some_and(is_variadic));
             if !(formals.len() - optional..=formals.len()).contains(&actuals.len()) {
@@ -178,7 +181,7 @@ impl Lowering<'_, '_> {
         };
         Ok(Exchange {
             arguments: slots(call.arguments, &syntax.signature.parameters, "arguments")?,
-            results: slots(call.results, &syntax.signature.results, "results")?,
+            results: slots(results, &syntax.signature.results, "results")?,
         })
     }
 

@@ -9,6 +9,8 @@ use crate::ptx::{Problem, Span};
 
 pub(super) struct File {
     pub source: Arc<Source>,
+    /// The major and minor numbers of `.version`.
+    pub version: [u32; 2],
     pub symbols: HashMap<String, Symbol>,
     /// The `.global` and `.const` variables inside functions, by where they are declared.
     pub inner_variables: HashMap<Span, usize>,
@@ -19,8 +21,8 @@ pub(super) struct File {
 
 impl File {
     pub(super) fn new(source: Arc<Source>) -> File {
-        let (symbols, inner_variables, source_files, line_ends) = Default::default();
-        File { source, symbols, inner_variables, source_files, line_ends }
+        let (version, symbols, inner_variables, source_files, line_ends) = Default::default();
+        File { source, version, symbols, inner_variables, source_files, line_ends }
     }
 
     pub(super) fn text(&self, span: Span) -> &str {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::file::File;
 use super::layout::{Layout, Region};
+use super::library::{DEVICE_RUNTIME, RUNTIME_NAMES};
 use super::limits::{CONSTANT_BYTES, PARAMETER_BYTES};
 use super::{Entry, Lowered, Module, Parameter, Variable};
 use crate::diag::{Diagnostic, Source};
@@ -70,20 +71,31 @@ struct Linker {
 
 pub(super) fn link(sources: Vec<Arc<Source>>) -> Result<Module, Diagnostic> {
     let mut linker = Linker::default();
-    for source in sources {
-        let mut file = File::new(source);
-        linker.read(&mut file).map_err(|problem| file.diagnose(problem))?;
-        linker.module.files.push(file);
+    sources.into_iter().try_for_each(|source| linker.add(source))?;
+    if RUNTIME_NAMES.iter().any(|name| linker.lacks(name)) {
+        linker.add(DEVICE_RUNTIME.clone())?;
     }
     linker.finish()
 }
 
 impl Linker {
+    fn add(&mut self, source: Arc<Source>) -> Result<(), Diagnostic> {
+        let mut file = File::new(source);
+        self.read(&mut file).map_err(|problem| file.diagnose(problem))?;
+        self.module.files.push(file);
+        Ok(())
+    }
+
+    fn lacks(&self, name: &str) -> bool {
+        self.exported.get(name).is_some_and(|&position| self.candidates[position].claim == Claim::Declares)
+    }
+
     fn read(&mut self, file: &mut File) -> Lowered {
         let index = self.module.files.len();
         let (mut claims, mut aliases, mut target) = (Vec::new(), Vec::new(), 0);
         for item in ptx::parse_items(&file.source.text)? {
             match item {
+                Item::Version(version) => file.version = version,
                 Item::Target(words) => {
                     target = words.iter().find_map(|&word| sm_number(file.text(word))).unwrap_or(target)
                 }

@@ -18,6 +18,7 @@ mod initialiser;
 mod instruction_list;
 mod kernel;
 mod layout;
+mod library;
 mod limits;
 mod link;
 mod load_store;
@@ -45,6 +46,7 @@ mod wmma;
 use std::sync::{Arc, OnceLock};
 
 use self::file::File;
+pub(crate) use self::library::needed_members;
 use self::link::{Definition, Function, FunctionId};
 use crate::diag::{Diagnostic, Source};
 use crate::ir::Program;

@@ -29,7 +29,8 @@ fn provided(name: &str) -> Option<Provided> {
 }
 
 fn launches_kernels(name: &str) -> bool {
-    name.starts_with("__cudaCDP") || name.starts_with("cudaLaunchDevice") || name.starts_with("cudaGetParameterBuffer")
+    let prefixes = ["__cudaCDP", "__cuda_syscall_cnp", "cudaLaunchDevice", "cudaGetParameterBuffer"];
+    prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
 impl Lowering<'_, '_> {

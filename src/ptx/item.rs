@@ -30,8 +30,9 @@ fn module(input: &mut Input<'_>) -> Parsed<Vec<Item>> {
     if !eat(input, ".version") {
         return expected(input, "`.version`, with which PTX starts");
     }
+    let mut numbers = peek(input).split('.').map(|number| number.parse().unwrap_or(u32::MAX));
+    let mut items = vec![Item::Version([(); 2].map(|()| numbers.next().unwrap_or(0)))];
     expect_token(input, Kind::Number, "a version such as 8.0")?;
-    let mut items = Vec::new();
     while !input.is_empty() {
         items.extend(item(input)?);
     }

@@ -33,6 +33,7 @@ impl Span {
 /// What stands outside functions.
 #[derive(Debug)]
 pub(crate) enum Item {
+    Version([u32; 2]),
     /// The words after `.target`.
     Target(Vec<Span>),
     AddressSize(u64, Span),

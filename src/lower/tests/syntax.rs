@@ -57,3 +57,12 @@ fn a_fault_names_every_call_that_its_line_was_inlined_through() {
     let lines: Vec<_> = fault.source_lines.iter().map(|(file, line)| (file.as_str(), *line)).collect();
     assert_eq!(lines, [("include/g.h", 10), ("C:\\k.cu", 20), ("C:\\k.cu", 30)]);
 }
+
+#[test]
+fn only_old_versions_let_a_float_mad_leave_out_its_rounding() {
+    // The product's last bit survives only if it is not rounded before the sum.
+    let text = module("", "mad.f32 %r0, 0f3F800800, 0f3F800800, 0fBF801000;");
+    let old = launch(&device(), &[text.replace("8.0", "1.4")], 1, 0_u64.into());
+    assert_eq!(old.unwrap().0[0][0], 2_f32.powi(-24).to_bits());
+    assert!(refusal(&text.replace("8.0", "3.2")).contains("lacks a qualifier"));
+}
