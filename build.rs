@@ -31,7 +31,7 @@ __gmon_start__:
     lea .Lstubs(%rip), %rdi
     lea .Ltargets(%rip), %rsi
     jmp {on_load}@PLT
-.balign 16
+.balign 32
 .Lstubs:
 "#;
 
@@ -54,13 +54,13 @@ fn main() -> std::io::Result<()> {
     Ok(())
 }
 
-/// A stub of 16 bytes for each export; `src/cuda/abi/exports.rs` describes the other side.
+/// A stub of 32 bytes for each export; `src/cuda/abi/exports.rs` describes the other side.
 fn assembly() -> String {
     let symbols = EXPORTS.lines().filter_map(|line| line.split(' ').next());
     let stubs = symbols.enumerate().map(|(index, symbol)| {
         format!(
             ".globl \"{symbol}\"\n.type \"{symbol}\", @function\n\"{symbol}\":\n\
-             mov ${index}, %eax\nmovd %eax, %xmm0\njmp *.Ltargets+8*{index}(%rip)\n.balign 16\n"
+             movaps %xmm0, %xmm1\nmov ${index}, %eax\nmovd %eax, %xmm0\njmp *.Ltargets+8*{index}(%rip)\n.balign 32\n"
         )
     });
     let (stubs, count) = (stubs.collect::<String>(), EXPORTS.lines().count());

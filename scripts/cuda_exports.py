@@ -19,6 +19,8 @@ CHANGED = {
     "cudaGraphRemoveDependencies",
     "cudaMemAdvise",
     "cudaMemPrefetchAsync",
+    "cudaMemcpy3DBatchAsync",
+    "cudaMemcpyBatchAsync",
     "cudaRuntimeGetVersion",
     "cudaStreamGetCaptureInfo",
     "cudaStreamUpdateCaptureDependencies",

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::abi::{Address, Handle, Status};
+use super::abi::{Address, Handle, Status, require};
 use super::api::{Context, Event, Fill, KernelLaunch, Transfer, pool};
-use super::graph::Child;
+use super::graph::{Child, Conditional};
 use super::process::flush_output;
 use crate::runtime::Allocation;
 
@@ -16,6 +16,7 @@ pub(super) enum Operation {
     Host(extern "C" fn(usize), usize),
     /// A graph's own copy of another.
     Child(Arc<Child>),
+    Conditional(Arc<Conditional>),
     Empty,
     Wait(Handle<Event>),
     Record(Handle<Event>),
@@ -36,9 +37,8 @@ impl Operation {
                 function(*argument);
                 Ok(())
             }
-            Operation::Child(child) => {
-                Operation::run_all(child.0.get()?.schedule()?.iter().map(|step| &step.operation))
-            }
+            Operation::Child(child) => child.run(),
+            Operation::Conditional(node) => node.run(),
             Operation::Empty => Ok(()),
             Operation::Wait(event) => event.get().map(drop),
             Operation::Record(event) => event.get().map(|event| event.record_now()),
@@ -51,6 +51,16 @@ impl Operation {
     pub(super) fn run_all<'a>(operations: impl Iterator<Item = &'a Operation>) -> Status {
         let context = Context::current()?;
         operations.take_while(|_| context.health().is_ok()).try_for_each(Operation::run)
+    }
+
+    /// Gives a node other parameters. A kernel's attributes are not among those, and stay.
+    pub(super) fn change_to(&mut self, new: Operation) -> Status {
+        require(self.node_type() == new.node_type())?;
+        *self = match (&*self, new) {
+            (Operation::Launch(old), Operation::Launch(new)) => Operation::Launch(new.with_attributes_of(old)?),
+            (_, new) => new,
+        };
+        Ok(())
     }
 
     /// The `CUgraphNodeType` of a node that holds this.
@@ -66,6 +76,7 @@ impl Operation {
             Operation::Record(_) => 7,
             Operation::Allocate(_) => 10,
             Operation::Free(_) => 11,
+            Operation::Conditional(_) => 13,
         }
     }
 }

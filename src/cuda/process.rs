@@ -31,6 +31,8 @@ unsafe extern "C" {
 pub(super) struct Process {
     pub device: Device,
     pub tools: Tools,
+    /// The spare bytes after each of the program's allocations.
+    pub padding: u64,
     pending_output: Mutex<String>,
 }
 
@@ -53,7 +55,12 @@ impl Process {
         let device = settings.device()?;
         // SAFETY: the handler is a plain function that does not unwind.
         unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
-        Ok(Process { tools: Tools::new(&settings, &device)?, device, pending_output: Mutex::default() })
+        Ok(Process {
+            tools: Tools::new(&settings, &device)?,
+            device,
+            padding: settings.padding.into(),
+            pending_output: Mutex::default(),
+        })
     }
 
     /// Holds a kernel's output back until the next synchronisation, so that it lies among the host's as on a GPU.

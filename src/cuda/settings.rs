@@ -18,6 +18,7 @@ pub(crate) struct Settings {
     pub threads: usize,
     pub timeout: Option<Duration>,
     pub schedule_seed: Option<u64>,
+    pub padding: u32,
     pub profile: bool,
     pub check: bool,
     /// Where each process leaves its record, if either of those is on.

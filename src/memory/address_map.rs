@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 
+use memmap2::MmapRaw;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{HostBytes, View};
@@ -25,7 +26,7 @@ pub(crate) struct OutOfMemory(pub u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Usage {
     Global,
-    /// Kernels can only read it: a module's constant bank, or host memory that was lent for reading.
+    /// Kernels can only read it: a module's constant bank, or memory that was lent or mapped for reading.
     Constant,
 }
 
@@ -39,6 +40,11 @@ pub(crate) struct Allocation {
 }
 
 impl Allocation {
+    /// Part of a writable mapping, to be put at an address from [`Memory::reserve`] or in place of other memory.
+    pub(crate) fn over(address: u64, usage: Usage, pages: &Arc<MmapRaw>, offsets: Range<u64>) -> Arc<Allocation> {
+        Arc::new(Allocation { address, usage, name: OnceLock::new(), bytes: HostBytes::part_of(pages, offsets) })
+    }
+
     pub(crate) fn view(&self) -> View<'_> {
         self.bytes.view()
     }
@@ -128,6 +134,9 @@ struct State {
 }
 
 impl Memory {
+    /// Allocations and reservations at device addresses start at a multiple of this.
+    pub(crate) const ALIGNMENT: u64 = GAP;
+
     /// As large as the host's memory. The system would promise more, and kill the process when it was touched.
     pub(crate) fn new() -> Memory {
         // SAFETY: `sysconf` only reads system settings.
@@ -146,7 +155,7 @@ impl Memory {
         let mut state = self.with_room_for(len)?;
         let bytes = HostBytes::zeroed(len)?;
         bytes.prefer_large_pages();
-        let address = state.unused_addresses(len.next_multiple_of(GAP) + GAP);
+        let address = state.unused_addresses(len);
         Ok(state.insert(Allocation { address, usage, name: OnceLock::new(), bytes }.into()))
     }
 
@@ -174,6 +183,20 @@ impl Memory {
         let below = state.map.at_or_below(last);
         let is_free = below.is_none_or(|below| below.address + below.view().len().max(1) <= allocation.address);
         is_free.then(|| state.insert(allocation))
+    }
+
+    /// Device addresses with nothing at them yet, for `len` bytes that the host has mapped.
+    pub(crate) fn reserve(&self, len: u64) -> u64 {
+        self.state.lock().unused_addresses(len)
+    }
+
+    /// In one step, unmaps all that starts at these addresses and maps allocations that lie within them.
+    pub(crate) fn replace(&self, addresses: Range<u64>, allocations: impl IntoIterator<Item = Arc<Allocation>>) {
+        let mut state = self.state.lock();
+        let old = Arc::make_mut(&mut state.map).live.extract_if(addresses, |_, _| true);
+        let released: u64 = old.map(|(_, allocation)| allocation.view().len()).sum();
+        state.used -= released;
+        allocations.into_iter().for_each(|allocation| _ = state.insert(allocation));
     }
 
     /// The bytes that are allocated, and the most that can be.
@@ -213,7 +236,8 @@ impl State {
         allocation
     }
 
-    fn unused_addresses(&mut self, span: u64) -> u64 {
+    fn unused_addresses(&mut self, len: u64) -> u64 {
+        let span = len.next_multiple_of(GAP) + GAP;
         loop {
             if self.next_address + span > DEVICE_ADDRESSES.end {
                 self.next_address = DEVICE_ADDRESSES.start;

@@ -1,6 +1,8 @@
 //! Zeroed host memory, and the recycling of it between blocks and launches.
 
+use std::ops::Range;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use bytemuck::Zeroable;
 use crossbeam::queue::ArrayQueue;
@@ -34,6 +36,7 @@ pub(crate) struct HostBytes {
 enum Owner {
     Lines(Vec<Line>),
     Pages(MmapRaw),
+    PartOf(Arc<MmapRaw>),
     /// The caller of [`HostBytes::borrowed`].
     Lender,
 }
@@ -59,6 +62,14 @@ impl HostBytes {
         let pages = MmapRaw::from(MmapOptions::new().len(size).map_anon().map_err(|_| OutOfMemory(len))?);
         let start = NonNull::new(pages.as_mut_ptr()).ok_or(OutOfMemory(len))?;
         Ok(HostBytes { start, len, _owner: Owner::Pages(pages) })
+    }
+
+    /// Those bytes of a writable mapping that lie at these offsets.
+    pub(super) fn part_of(pages: &Arc<MmapRaw>, offsets: Range<u64>) -> HostBytes {
+        let end = offsets.end.min(pages.len() as u64);
+        let len = end.saturating_sub(offsets.start);
+        let start = NonNull::new(pages.as_mut_ptr().wrapping_add((end - len) as usize)).unwrap_or(NonNull::dangling());
+        HostBytes { start, len, _owner: Owner::PartOf(pages.clone()) }
     }
 
     /// # Safety

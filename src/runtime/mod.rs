@@ -17,7 +17,8 @@ pub use launch::{Arg, Launch, LaunchReport};
 pub use module::Module;
 pub use texture::Texture;
 
-// The CUDA APIs manage memory and describe textures in these terms.
+// The CUDA APIs link archives, manage memory and describe textures in these terms.
+pub(crate) use crate::lower::needed_members;
 pub(crate) use crate::memory::{Allocation, Memory, Usage};
 pub(crate) use crate::simt::service::texture::{Level, Mipmap};
 

@@ -41,8 +41,8 @@ fn shell(folder: &Folder, options: &str, script: &str) -> Command {
 }
 
 #[test]
-fn memory_symbols_textures_and_threads_work_without_a_word() {
-    for name in ["memory", "symbols", "textures", "threads", "capture"] {
+fn calls_that_are_used_rightly_work_without_a_word() {
+    for name in ["memory", "symbols", "textures", "threads", "capture", "batches", "old_launches", "node_attributes"] {
         assert_eq!(case("", name).status(0).stderr, "", "{name}");
     }
 }
@@ -55,7 +55,14 @@ fn errors_have_their_codes_and_are_explained_once() {
         "offset 4 of `allocation 1`",
         "cuBLAS is not emulated",
     ]);
-    assert_eq!(outcome.stderr.matches("cudaIpcGetMemHandle is not supported").count(), 1);
+    assert_eq!(outcome.stderr.matches("cudaCreateSurfaceObject is not supported").count(), 1);
+}
+
+#[test]
+fn an_overrun_passes_only_within_the_padding_that_was_asked_for() {
+    for (options, output) in [("", "40 700"), ("--padding 23", "40 700"), ("--padding 24", "40 0")] {
+        assert_eq!(case(options, "overrun").status(0).stdout, output, "{options}");
+    }
 }
 
 #[test]
@@ -76,6 +83,26 @@ fn a_kernels_output_appears_at_the_next_synchronisation_or_at_exit() {
 #[test]
 fn a_graph_runs_in_the_order_of_its_edges_as_they_were_when_it_was_copied() {
     assert_eq!(case("", "graphs").status(0).stdout, "abc");
+}
+
+#[test]
+fn conditional_nodes_choose_and_repeat_their_bodies() {
+    assert_eq!(case("", "conditions").status(0).stdout, "baaa abc aaa aa ");
+}
+
+#[test]
+fn a_user_object_lasts_as_long_as_any_graph_that_holds_it() {
+    assert_eq!(case("", "user_objects").status(0).stdout, "held, destroyed");
+}
+
+#[test]
+fn virtual_memory_is_reached_only_where_it_is_mapped_and_as_it_is_allowed() {
+    case("", "virtual_memory").status(0).says(&["read-only"]);
+}
+
+#[test]
+fn processes_share_plain_pooled_and_virtual_memory() {
+    assert_eq!(case("", "interprocess").status(0).stderr, "");
 }
 
 #[test]

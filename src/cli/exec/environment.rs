@@ -49,6 +49,7 @@ impl Environment {
             threads: device.threads.map_or(0, usize::from),
             timeout: device.timeout,
             schedule_seed: device.schedule_seed,
+            padding: options.padding,
             profile: options.profile,
             check: options.check,
             records: (options.profile || options.check).then(|| folder.path().join(RECORDS)),

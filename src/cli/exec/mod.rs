@@ -42,6 +42,9 @@ pub(super) struct Exec {
     /// Does not count memory that is never freed, as by a pool that lasts to the end
     #[arg(long, requires = "check")]
     allow_leaks: bool,
+    /// Adds spare bytes to each allocation, so that a small overrun passes as it does on a GPU
+    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    padding: u32,
     /// Writes the report to a file, and not to standard error
     #[arg(long, value_name = "FILE", requires = "tools")]
     report: Option<PathBuf>,

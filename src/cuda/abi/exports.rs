@@ -1,8 +1,8 @@
 //! The names that the executable exports, and what each is bound to.
 //!
 //! For each line of `exports.txt`, `build.rs` makes a stub that puts the line's index in `xmm0` and jumps through a
-//! table, which is filled when the library is loaded. No call that is implemented takes a floating-point argument, so
-//! the stub's target sees the caller's arguments unchanged, with one more that says by which name it was called.
+//! table, which is filled when the library is loaded. No call takes more than one floating-point argument, which the
+//! stub moves on to `xmm1`. So its target sees a first argument that says by which name it was called, then the caller's.
 
 use std::sync::OnceLock;
 
@@ -10,7 +10,7 @@ use super::calls::{self, Needs};
 use super::redirect;
 
 const LINES: &str = include_str!("exports.txt");
-const STUB_BYTES: usize = 16;
+const STUB_BYTES: usize = 32;
 
 static EXPORTS: OnceLock<Vec<Export>> = OnceLock::new();
 

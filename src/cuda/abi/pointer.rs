@@ -30,7 +30,7 @@ pub(crate) type Address = u64;
 /// `void (*)(void *)`
 pub(crate) type Callback = Option<extern "C" fn(usize)>;
 
-impl<T: Copy> In<T> {
+impl<T> In<T> {
     pub(crate) const NULL: Self = In(std::ptr::null());
 
     /// A pointer to hand to the program, for as long as the call documents.
@@ -50,7 +50,9 @@ impl<T: Copy> In<T> {
     pub(crate) fn cast<U>(self) -> In<U> {
         In(self.0.cast())
     }
+}
 
+impl<T: Copy> In<T> {
     pub(crate) fn get(self) -> Status<T> {
         self.at(0)
     }

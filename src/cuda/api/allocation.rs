@@ -12,13 +12,15 @@ use super::attributes::TEXTURE_ALIGNMENT;
 use super::copy::{Extent, PitchedPointer};
 use super::device::total_memory;
 use super::pool::Pool;
+use super::shared_pages::SharedPages;
 use crate::check::MistakeKind;
 use crate::cuda::abi::{Address, Calls, Code, Handle, Out, Status, require};
 use crate::cuda::graph::capture;
-use crate::cuda::process::{flush_output, memory, tools};
+use crate::cuda::process::{Process, flush_output, memory, tools};
 use crate::cuda::tools::Tools;
 use crate::runtime::{Allocation, Usage};
 
+pub(super) const PAGE_BYTES: u64 = 4096;
 const HOST_ALLOCATION_FLAGS: u32 = 0x7;
 const HOST_REGISTRATION_FLAGS: u32 = 0xf;
 const REGISTERED_READ_ONLY: u32 = 0x8;
@@ -34,6 +36,8 @@ pub(super) enum Kind {
     Managed,
     Pinned,
     Registered,
+    /// Another process's device memory.
+    Opened,
 }
 
 #[derive(Clone)]
@@ -41,15 +45,31 @@ pub(super) struct Block {
     pub allocation: Arc<Allocation>,
     pub kind: Kind,
     pub flags: u32,
+    /// The bytes at the end that the program did not ask for.
+    pub padding: u64,
     pub owner: Handle<Context>,
     pub pool: Option<Arc<Pool>>,
+    /// Where the bytes are, if other processes can reach them.
+    pub shared: Option<Arc<SharedPages>>,
     /// Never used for another block, as an address may be.
     pub id: u64,
 }
 
 impl Block {
     pub(super) fn new(allocation: Arc<Allocation>, kind: Kind) -> Block {
-        Block { allocation, kind, flags: 0, owner: Context::current_handle(), pool: None, id: Handle::<()>::fresh().0 }
+        let (owner, id) = (Context::current_handle(), Handle::<()>::fresh().0);
+        Block { allocation, kind, flags: 0, padding: 0, owner, pool: None, shared: None, id }
+    }
+
+    /// New memory, with the padding that the user asked for.
+    pub(super) fn allocate(bytes: u64, kind: Kind) -> Status<Block> {
+        let padding = Process::get()?.padding;
+        let bytes = bytes.saturating_add(padding);
+        let allocation = match kind {
+            Kind::Device => allocate_on_device(bytes)?,
+            _ => memory()?.allocate_at_host_address(bytes).map_err(|_| Code::MemoryAllocation)?,
+        };
+        Ok(Block { padding, ..Block::new(allocation, kind) })
     }
 
     /// The block, or the variable, that has a byte at `address`.
@@ -61,8 +81,19 @@ impl Block {
         }))
     }
 
+    /// As [`Block::around`], for what the program has allocated.
+    pub(super) fn kept_around(address: Address) -> Status<Block> {
+        let start = memory()?.map().find(address).ok_or(Code::InvalidValue)?.address;
+        BLOCKS.lock().get(&start).cloned().ok_or(Code::InvalidValue)
+    }
+
+    /// Takes the place of the block that was kept at the same address.
+    pub(super) fn update(self) {
+        BLOCKS.lock().insert(self.allocation.address, self);
+    }
+
     pub(super) fn len(&self) -> u64 {
-        self.allocation.view().len()
+        self.allocation.view().len() - self.padding
     }
 
     /// Hands the block to the program. Messages count the process's allocations from 1.
@@ -71,9 +102,9 @@ impl Block {
         let address = self.allocation.address;
         self.allocation.name.get_or_init(|| format!("allocation {}", COUNT.fetch_add(1, Relaxed)));
         self.pool.iter().for_each(|pool| pool.count(self.len() as i64));
-        // The host writes to the other kinds unseen.
-        if let (Some(checker), Kind::Device) = (&tools()?.checker, self.kind) {
-            checker.allocated(address, self.len());
+        // The host, or another process, writes to the rest unseen.
+        if let (Some(checker), Kind::Device, None) = (&tools()?.checker, self.kind, &self.shared) {
+            checker.allocated(address, self.allocation.view().len());
         }
         BLOCKS.lock().insert(address, self);
         Ok(address)
@@ -128,7 +159,7 @@ pub(super) fn free_owned_by(context: Handle<Context>) -> Status {
     BLOCKS.lock().extract_if(.., |_, block| block.owner == context).try_for_each(|(_, block)| block.release())
 }
 
-fn free_memory() -> Status<u64> {
+pub(super) fn free_memory() -> Status<u64> {
     Ok(total_memory()?.saturating_sub(memory()?.used_and_capacity().0))
 }
 
@@ -169,14 +200,7 @@ pub(super) fn register(calls: &mut Calls) {
 /// No bytes give a null pointer.
 fn allocate(out: Out<Address>, bytes: u64, kind: Kind, flags: u32) -> Status {
     capture::forbid_unless_relaxed()?;
-    out.set_with(|| {
-        let allocation = match kind {
-            _ if bytes == 0 => return Ok(0),
-            Kind::Device => allocate_on_device(bytes)?,
-            _ => memory()?.allocate_at_host_address(bytes).map_err(|_| Code::MemoryAllocation)?,
-        };
-        Block { flags, ..Block::new(allocation, kind) }.keep()
-    })
+    out.set_with(|| if bytes == 0 { Ok(0) } else { Block { flags, ..Block::allocate(bytes, kind)? }.keep() })
 }
 
 /// Gives the pitch.
@@ -196,7 +220,6 @@ fn register_host_memory(address: Address, bytes: u64, flags: u32) -> Status {
 
 /// Whether the process has memory at all these addresses.
 fn is_mapped(address: Address, bytes: u64) -> bool {
-    const PAGE_BYTES: u64 = 4096;
     let (page, offset) = (address - address % PAGE_BYTES, address % PAGE_BYTES);
     // SAFETY: with `MS_ASYNC`, Linux only checks the range.
     let check = |len: u64| unsafe { libc::msync(page as *mut _, len as usize, libc::MS_ASYNC) } == 0;

@@ -51,9 +51,11 @@ pub(super) fn attribute(gpu: &GpuModel, number: u32) -> Option<u32> {
         | 41 | 83 | 89 // UNIFIED_ADDRESSING, MANAGED_MEMORY, CONCURRENT_MANAGED_ACCESS
         | 78 | 79 | 80 // STREAM_PRIORITIES_SUPPORTED, GLOBAL_L1_CACHE_SUPPORTED, LOCAL_L1_CACHE_SUPPORTED
         | 90 | 95 // COMPUTE_PREEMPTION_SUPPORTED, COOPERATIVE_LAUNCH
+        | 102 | 103 // VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED
+        | 119 | 125 // MEMPOOL_SUPPORTED_HANDLE_TYPES, IPC_EVENT_SUPPORTED
         | 115 | 126 => 1, // MEMORY_POOLS_SUPPORTED, MEM_SYNC_DOMAIN_COUNT
         134 => -1_i32 as u32, // HOST_NUMA_ID
-        // What is not emulated is reported as absent: surfaces, concurrent kernels, clusters, IPC and so on.
+        // What is not emulated is reported as absent: surfaces, concurrent kernels, clusters and so on.
         _ if (1..END).contains(&number) => 0,
         _ => return None,
     })

@@ -50,6 +50,11 @@ struct Side {
     pointer: PitchedPointer,
 }
 
+/// `cudaMemcpy3DPeerParms`
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct PeerCopy3d(Side, Ordinal, Side, Ordinal, Extent);
+
 /// `CUDA_MEMCPY3D`, and `CUDA_MEMCPY3D_PEER`
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -195,6 +200,16 @@ impl DriverMemory {
 }
 
 impl DriverCopy3d {
+    /// As [`Copy3d::describing`].
+    pub(crate) fn describing(transfer: Transfer) -> DriverCopy3d {
+        let Copy3d { from, to, extent, .. } = Copy3d::describing(transfer);
+        let side = |Side { pointer: PitchedPointer { address, pitch, height, .. }, position, array }| {
+            let memory = DriverMemory { kind: 4, host: 0, device: address, array };
+            DriverSide3d { position, _level: 0, memory, _context: 0, pitch, height }
+        };
+        DriverCopy3d { from: side(from), to: side(to), extent }
+    }
+
     pub(crate) fn transfer(self) -> Status<Transfer> {
         let place = |side: DriverSide3d| side.memory.place(side.pitch, side.height, side.position, self.extent);
         Ok(Transfer { to: place(self.to)?, from: place(self.from)?, extent: self.extent })
@@ -250,6 +265,11 @@ pub(super) fn register(calls: &mut Calls) {
         }
     );
     copies!(calls, "cudaMemcpy3D", "cudaMemcpy3DAsync", |copy: In<Copy3d>| copy.get()?.transfer());
+    copies!(calls, "cudaMemcpy3DPeer", "cudaMemcpy3DPeerAsync", |copy: In<PeerCopy3d>| {
+        let PeerCopy3d(from, here, to, there, extent) = copy.get()?;
+        here.check().and(there.check())?;
+        Copy3d { from, to, extent, direction: Direction::ON_DEVICE }.transfer()
+    });
     copies!(calls, "cuMemcpy2D_v2 cuMemcpy2DUnaligned_v2", "cuMemcpy2DAsync_v2", |copy: In<DriverCopy2d>| {
         copy.get()?.transfer()
     });

@@ -24,6 +24,26 @@ impl Ordinal {
     }
 }
 
+/// `CUmemLocation`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Location {
+    kind: u32,
+    device: Ordinal,
+}
+
+impl Location {
+    pub(super) const DEVICE: Location = Location { kind: 1, device: Ordinal(0) };
+
+    pub(super) fn check(self) -> Status {
+        match self.kind {
+            1 => self.device.check(),
+            2..=4 => Err(Code::unsupported("a memory pool or virtual memory on the host")),
+            _ => Err(Code::InvalidValue),
+        }
+    }
+}
+
 pub(super) fn name() -> Status<String> {
     Ok(format!("warpline {}", gpu()?.name))
 }
@@ -61,6 +81,14 @@ pub(super) fn register(calls: &mut Calls) {
     calls.on_device("cuDeviceTotalMem_v2", |out, device: Ordinal| device.answer(out, total_memory()?));
     calls.on_device("cudaDeviceGetTexture1DLinearMaxWidth", |out, _format: usize, device: Ordinal| {
         device.answer(out, u64::from(MAX_LINEAR_TEXELS))
+    });
+    calls.on_device("cuDeviceGetTexture1DLinearMaxWidth", |out, _format: u32, _channels: u32, device: Ordinal| {
+        device.answer(out, u64::from(MAX_LINEAR_TEXELS))
+    });
+    calls.on_device("cuDeviceGetProperties", |out, device: Ordinal| {
+        // The members of `CUdevprop` are the first attributes, in order.
+        let gpu = gpu()?;
+        device.answer::<[u32; 14]>(out, std::array::from_fn(|at| attribute(gpu, at as u32 + 1).unwrap_or_default()))
     });
     calls.on_device("cuDeviceGetPCIBusId cudaDeviceGetPCIBusId", |out, capacity, device| {
         give_text(out, capacity, device, PCI_BUS_ID)

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::StreamArg;
+use super::{Context, StreamArg};
 use crate::cuda::abi::{Calls, Code, Handle, Object, Out, Status, require};
 use crate::cuda::graph::capture::{self, Mark};
 use crate::cuda::operation::Operation;
@@ -31,6 +31,14 @@ enum Recorded {
 impl Object for Event {}
 
 impl Event {
+    pub(super) fn create_interprocess(out: Out<Handle<Event>>) -> Status {
+        create(out, INTERPROCESS | DISABLE_TIMING)
+    }
+
+    pub(super) fn is_interprocess(&self) -> bool {
+        self.flags & INTERPROCESS != 0
+    }
+
     pub(crate) fn record_now(&self) {
         *self.recorded.lock() = Recorded::At(Instant::now());
     }
@@ -51,15 +59,24 @@ pub(super) fn register(calls: &mut Calls) {
     calls.on_device("cuEventDestroy cuEventDestroy_v2 cudaEventDestroy", Handle::<Event>::destroy);
     calls.in_context("cuEventRecord cudaEventRecord", |event, stream| record(event, stream, 0));
     calls.in_context("cuEventRecordWithFlags cudaEventRecordWithFlags", record);
+    calls.on_device("cuCtxRecordEvent", |context: Handle<Context>, event| {
+        context.get().and_then(|_| capture::forbid_any()).and_then(|()| Operation::Record(event).run())
+    });
+    calls.on_device("cuCtxWaitEvent", |context: Handle<Context>, event: Handle<Event>| {
+        context.get().and_then(|_| capture::forbid_any()).and_then(|()| event.get()?.reached()).map(drop)
+    });
     calls.in_context("cuStreamWaitEvent cudaStreamWaitEvent", wait);
     calls.in_context("cuEventQuery cudaEventQuery cuEventSynchronize cudaEventSynchronize", |event: Handle<Event>| {
         flush_output();
         event.get()?.reached().map(drop)
     });
-    calls.in_context("cuEventElapsedTime cuEventElapsedTime_v2 cudaEventElapsedTime", |out: Out<f32>, start, end| {
-        let (start, end) = (timestamp(start)?, timestamp(end)?);
-        out.set(1e3 * (end.duration_since(start).as_secs_f32() - start.duration_since(end).as_secs_f32()))
-    });
+    calls.in_context(
+        "cuEventElapsedTime cuEventElapsedTime_v2 cudaEventElapsedTime cudaEventElapsedTime_v2",
+        |out: Out<f32>, start, end| {
+            let (start, end) = (timestamp(start)?, timestamp(end)?);
+            out.set(1e3 * (end.duration_since(start).as_secs_f32() - start.duration_since(end).as_secs_f32()))
+        },
+    );
 }
 
 fn create(out: Out<Handle<Event>>, flags: u32) -> Status {

@@ -4,9 +4,12 @@ use std::ffi::{CString, c_char};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
+
 use super::attributes::WARP_SIZE;
 use super::module::Library;
 use super::registration::Fatbin;
+use super::staged_launch::Staged;
 use crate::Kernel;
 use crate::arch::BlockResources;
 use crate::cuda::abi::{Calls, Code, Handle, Object, Out, Status, require};
@@ -25,6 +28,7 @@ pub(crate) struct Function {
     origin: Origin,
     max_dynamic_shared: AtomicI32,
     carveout: AtomicI32,
+    pub(super) staged: Mutex<Staged>,
 }
 
 enum Origin {
@@ -47,7 +51,7 @@ impl Object for Function {
 impl Function {
     fn new(name: &str, origin: Origin) -> Function {
         let name = CString::new(name).unwrap_or_default();
-        Function { name, origin, max_dynamic_shared: UNSET.into(), carveout: UNSET.into() }
+        Function { name, origin, max_dynamic_shared: UNSET.into(), carveout: UNSET.into(), staged: Mutex::default() }
     }
 
     pub(super) fn loaded(kernel: Kernel, library: Handle<Library>) -> Function {

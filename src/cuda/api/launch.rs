@@ -1,5 +1,7 @@
 //! Every way to launch a kernel.
 
+use std::collections::BTreeMap;
+
 use super::{Context, Function, StreamArg};
 use crate::cuda::abi::{Calls, Code, Handle, In, Out, Status, ThreadStack, require};
 use crate::cuda::operation::Operation;
@@ -42,8 +44,16 @@ struct Configuration<Size> {
 #[repr(C)]
 struct Attribute {
     id: u32,
-    value: [u64; 8],
+    value: AttributeValue,
 }
+
+/// `CUlaunchAttributeValue`
+pub(crate) type AttributeValue = [u64; 8];
+
+/// `cudaLaunchParams` and `CUDA_LAUNCH_PARAMS`, which end with the same three members in different orders.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct PerDevice<A, B, C>(Handle<Function>, [Dim3; 2], A, B, C);
 
 /// A launch that was found valid, with its own copy of the arguments.
 #[derive(Clone)]
@@ -51,16 +61,31 @@ pub(crate) struct KernelLaunch {
     pub function: Handle<Function>,
     kernel: Kernel,
     pub launch: Launch,
+    /// Kept for the program to read back.
+    pub attributes: BTreeMap<u32, AttributeValue>,
 }
 
 impl KernelLaunch {
     /// The arguments are pointed to one by one, or else laid out in a buffer that `extra` describes.
     pub(crate) fn new(
         handle: Handle<Function>,
-        [Dim3(grid), Dim3(block)]: [Dim3; 2],
+        shape: [Dim3; 2],
         shared: u64,
         arguments: In<In<u8>>,
         extra: In<usize>,
+    ) -> Status<KernelLaunch> {
+        let buffer = argument_buffer(extra)?;
+        require(buffer.is_none() || arguments.is_null())?;
+        let buffer = buffer.as_ref().map(|(start, len)| start.slice(*len)).transpose()?;
+        KernelLaunch::with(handle, shape, shared, buffer, arguments)
+    }
+
+    pub(super) fn with(
+        handle: Handle<Function>,
+        [Dim3(grid), Dim3(block)]: [Dim3; 2],
+        shared: u64,
+        buffer: Option<&[u8]>,
+        arguments: In<In<u8>>,
     ) -> Status<KernelLaunch> {
         let function = handle.get()?;
         let kernel = function.kernel()?.clone();
@@ -74,29 +99,45 @@ impl KernelLaunch {
             return Err(Code::InvalidValue);
         }
         let mut launch = Launch::new(grid, block).shared(shared as u32);
-        let buffer = argument_buffer(extra)?;
-        require(buffer.is_none() || arguments.is_null())?;
         for (index, parameter) in kernel.parameters().iter().enumerate() {
             let (offset, size) = (parameter.offset as usize, parameter.size as usize);
-            launch = launch.arg(match &buffer {
-                Some((start, len)) => {
-                    Arg::bytes(start.slice(*len)?.get(offset..offset + size).ok_or(Code::InvalidValue)?)
-                }
+            launch = launch.arg(match buffer {
+                Some(buffer) => Arg::bytes(buffer.get(offset..offset + size).ok_or(Code::InvalidValue)?),
                 None => Arg::bytes(arguments.at(index)?.slice(size)?),
             });
         }
         kernel.validate(&launch)?;
-        Ok(KernelLaunch { function: handle, kernel, launch })
+        Ok(KernelLaunch { function: handle, kernel, launch, attributes: BTreeMap::new() })
     }
 
-    pub(crate) fn cooperative(self) -> Status<KernelLaunch> {
+    fn cooperative(mut self) -> Status<KernelLaunch> {
         let shape = self.launch.shape;
         let per_sm =
             self.function.get()?.resident_blocks(shape.block_threads() as u32, shape.dynamic_shared_bytes.into())?;
         if shape.blocks() > u64::from(per_sm) * u64::from(gpu()?.sms) {
             return Err(Code::CooperativeLaunchTooLarge);
         }
+        self.attributes.entry(COOPERATIVE).or_default()[0] = 1;
         Ok(KernelLaunch { launch: self.launch.cooperative(), ..self })
+    }
+
+    /// Most attributes are hints about scheduling and caches.
+    pub(crate) fn with_attribute(mut self, id: u32, value: AttributeValue) -> Status<KernelLaunch> {
+        self.attributes.insert(id, value);
+        let words: &[u32] = bytemuck::cast_slice(&value);
+        match id {
+            COOPERATIVE if words[0] != 0 => return self.cooperative(),
+            COOPERATIVE => self.launch.cooperative = false,
+            CLUSTER_SIZE if words[..3].iter().any(|&size| size > 1) => {
+                return Err(Code::unsupported("a launch in clusters"));
+            }
+            _ => {}
+        }
+        Ok(self)
+    }
+
+    pub(crate) fn with_attributes_of(self, other: &KernelLaunch) -> Status<KernelLaunch> {
+        other.attributes.iter().try_fold(self, |launch, (&id, &value)| launch.with_attribute(id, value))
     }
 
     pub(crate) fn run(&self) -> Status {
@@ -113,7 +154,7 @@ impl KernelLaunch {
         Ok(())
     }
 
-    fn submit(self, stream: StreamArg) -> Status {
+    pub(super) fn submit(self, stream: StreamArg) -> Status {
         stream.submit(Operation::Launch(self))
     }
 }
@@ -157,6 +198,14 @@ pub(super) fn register(calls: &mut Calls) {
             KernelLaunch::new(function, shape, shared.into(), arguments, In::NULL)?.cooperative()?.submit(stream)
         },
     );
+    calls.in_context("cudaLaunchCooperativeKernelMultiDevice", |launches: In<_>, devices: u32| {
+        let PerDevice(function, shape, arguments, shared, stream) = require(devices == 1).and(launches.get())?;
+        KernelLaunch::new(function, shape, shared, arguments, In::NULL)?.cooperative()?.submit(stream)
+    });
+    calls.in_context("cuLaunchCooperativeKernelMultiDevice", |launches: In<PerDevice<u32, _, _>>, devices: u32| {
+        let PerDevice(function, shape, shared, stream, arguments) = require(devices == 1).and(launches.get())?;
+        KernelLaunch::new(function, shape, shared.into(), arguments, In::NULL)?.cooperative()?.submit(stream)
+    });
     calls.in_context("cuLaunchKernelEx", launch_configured::<u32>);
     calls.in_context("cudaLaunchKernelExC", |configuration, function, arguments| {
         launch_configured::<u64>(configuration, function, arguments, In::NULL)
@@ -172,17 +221,9 @@ fn launch_configured<Size: Copy + Into<u64>>(
     let Configuration { grid, block, shared, stream, attributes, attribute_count } = configuration.get()?;
     let mut launch = KernelLaunch::new(function, [grid, block], shared.into(), arguments, extra)?;
     let mut events = Vec::new();
-    for Attribute { id, value } in attributes.slice(attribute_count as usize)? {
-        let words: &[u32] = bytemuck::cast_slice(value);
-        match *id {
-            COOPERATIVE if words[0] != 0 => launch = launch.cooperative()?,
-            CLUSTER_SIZE if words[..3].iter().any(|&size| size > 1) => {
-                return Err(Code::unsupported("a launch in clusters"));
-            }
-            id if EVENTS.contains(&id) => events.push(Handle::from_number(value[0])),
-            // The rest are hints about scheduling and caches.
-            _ => {}
-        }
+    for &Attribute { id, value } in attributes.slice(attribute_count as usize)? {
+        events.extend(EVENTS.contains(&id).then_some(Handle::from_number(value[0])));
+        launch = launch.with_attribute(id, value)?;
     }
     launch.submit(stream)?;
     events.into_iter().try_for_each(|event| stream.submit(Operation::Record(event)))

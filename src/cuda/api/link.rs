@@ -2,11 +2,12 @@
 
 use parking_lot::Mutex;
 
-use super::module::{UNNAMED, in_file};
+use super::module::{UNNAMED, read_file};
 use crate::Module;
 use crate::cuda::abi::{Calls, Code, Handle, In, Object, Out, Status, Text};
 use crate::cuda::image::{self, Texts};
 use crate::cuda::process::{architecture, device};
+use crate::runtime::needed_members;
 
 // `CUjit_option`. The size of each log is the option after it.
 const WALL_TIME: u32 = 2;
@@ -56,43 +57,52 @@ struct Linking {
     /// The program keeps these arrays for as long as the linker.
     options: JitOptions,
     texts: Texts,
+    /// What the archives hold.
+    members: Texts,
     output: Vec<u8>,
 }
 
 impl Object for Linker {}
 
+impl Linking {
+    fn texts_and_needed_members(&self) -> Texts {
+        let [texts, members] = [&self.texts, &self.members].map(|it| Vec::from_iter(it.iter().map(|it| it.1.as_str())));
+        let needed = needed_members(&texts, &members).into_iter().map(|position| &self.members[position]);
+        self.texts.iter().chain(needed).cloned().collect()
+    }
+}
+
 pub(super) fn register(calls: &mut Calls) {
     calls.in_context("cuLinkCreate cuLinkCreate_v2", |count, keys, values, out: Out<_>| {
-        let linking = Linking { options: JitOptions { count, keys, values }, texts: Vec::new(), output: Vec::new() };
+        let (texts, members, output) = Default::default();
+        let linking = Linking { options: JitOptions { count, keys, values }, texts, members, output };
         out.set_with(|| Ok(Handle::new(Linker(Mutex::new(linking)))))
     });
     calls.on_device("cuLinkAddData cuLinkAddData_v2", |linker, kind, data: In<u8>, bytes, name: Text| {
-        add(linker, kind, || {
-            let name = name.string().unwrap_or_else(|_| UNNAMED.into());
-            Ok(image::read(data.slice(bytes)?, &name, architecture()?)?)
-        })
+        add(linker, kind, data.slice(bytes)?, &name.string().unwrap_or_else(|_| UNNAMED.into()))
     });
-    calls.on_device("cuLinkAddFile cuLinkAddFile_v2", |linker, kind, path| add(linker, kind, || in_file(path)));
+    calls.on_device("cuLinkAddFile cuLinkAddFile_v2", |linker, kind, path: Text| {
+        add(linker, kind, &read_file(path)?, &path.string()?)
+    });
     calls.on_device("cuLinkComplete", |linker: Handle<Linker>, output: Out<*const u8>, bytes: Out<usize>| {
         let linker = linker.get()?;
         let mut linking = linker.0.lock();
-        load(linking.texts.clone(), linking.options)?;
-        linking.output = image::linked(&linking.texts)?;
+        let texts = linking.texts_and_needed_members();
+        linking.output = image::linked(&texts)?;
+        load(texts, linking.options)?;
         bytes.offer(linking.output.len());
         output.set(linking.output.as_ptr())
     });
     calls.on_device("cuLinkDestroy", Handle::<Linker>::destroy);
 }
 
-fn add(linker: Handle<Linker>, kind: u32, read: impl FnOnce() -> Status<Texts>) -> Status {
+fn add(linker: Handle<Linker>, kind: u32, bytes: &[u8], name: &str) -> Status {
     let linker = linker.get()?;
-    let texts = match kind {
-        // Clients add NVIDIA's device runtime for grid barriers, which need nothing from it. A kernel that does need
-        // something from an archive is told which function it lacks.
-        LIBRARY => Vec::new(),
+    let mut linking = linker.0.lock();
+    match kind {
+        LIBRARY => linking.members.extend(image::read_archive(bytes, name, architecture()?)?),
         NVVM => return Err(Code::unsupported("linking LTO IR")),
-        _ => read()?,
-    };
-    linker.0.lock().texts.extend(texts);
+        _ => linking.texts.extend(image::read(bytes, name, architecture()?)?),
+    }
     Ok(())
 }

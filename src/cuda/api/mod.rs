@@ -3,6 +3,7 @@
 mod allocation;
 mod array;
 mod attributes;
+mod batch_copy;
 mod context;
 mod copy;
 mod device;
@@ -11,6 +12,7 @@ mod errors;
 mod event;
 mod fill;
 mod function;
+mod interprocess;
 mod launch;
 mod link;
 mod module;
@@ -19,9 +21,12 @@ mod pointer_query;
 pub(super) mod pool;
 mod properties;
 mod registration;
+mod shared_pages;
+mod staged_launch;
 mod stream;
 mod texture;
 mod transfer;
+mod virtual_memory;
 
 pub(super) use allocation::note_leaks;
 pub(super) use context::Context;
@@ -29,7 +34,7 @@ pub(super) use copy::{Copy3d, Direction, DriverCopy3d};
 pub(super) use event::Event;
 pub(super) use fill::Fill;
 pub(super) use function::Function;
-pub(super) use launch::{Dim3, KernelLaunch};
+pub(super) use launch::{AttributeValue, Dim3, KernelLaunch};
 pub(super) use registration::Symbol;
 pub(super) use stream::{Resolved, StreamArg, StreamId};
 pub(super) use transfer::Transfer;
@@ -44,7 +49,10 @@ pub(super) const AREAS: &[Area] = &[
     ("Memory", allocation::register),
     ("Memory", pointer_query::register),
     ("Memory pools", pool::register),
+    ("Virtual memory", virtual_memory::register),
+    ("Sharing between processes", interprocess::register),
     ("Copies and fills", copy::register),
+    ("Copies and fills", batch_copy::register),
     ("Copies and fills", fill::register),
     ("Arrays and textures", array::register),
     ("Arrays and textures", texture::register),
@@ -56,4 +64,5 @@ pub(super) const AREAS: &[Area] = &[
     ("Modules and linking", nvrtc::register),
     ("Kernels", function::register),
     ("Kernels", launch::register),
+    ("Kernels", staged_launch::register),
 ];

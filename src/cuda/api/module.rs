@@ -62,9 +62,12 @@ fn in_memory(image: In<u8>) -> Status<Texts> {
     Ok(image::read_at(image, UNNAMED, architecture()?)?)
 }
 
-pub(super) fn in_file(path: Text) -> Status<Texts> {
-    let bytes = image::read_file(path.path()?).map_err(|_| Code::FileNotFound)?;
-    Ok(image::read(&bytes, &path.string()?, architecture()?)?)
+pub(super) fn read_file(path: Text) -> Status<Vec<u8>> {
+    image::read_file(path.path()?).map_err(|_| Code::FileNotFound)
+}
+
+fn in_file(path: Text) -> Status<Texts> {
+    Ok(image::read(&read_file(path)?, &path.string()?, architecture()?)?)
 }
 
 pub(super) fn register(calls: &mut Calls) {

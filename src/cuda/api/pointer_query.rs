@@ -3,6 +3,7 @@
 use super::StreamArg;
 use super::allocation::{Block, Kind};
 use crate::cuda::abi::{Address, Calls, Code, In, Out, Status, require};
+use crate::runtime::Usage;
 
 /// `cudaPointerAttributes`, without the reserved members that CUDA 13 adds.
 #[derive(Clone, Copy)]
@@ -40,7 +41,7 @@ pub(super) fn register(calls: &mut Calls) {
         Ok(())
     });
     calls.in_context("cuMemHostGetDevicePointer_v2 cudaHostGetDevicePointer", |out: Out<Address>, address| {
-        require(Block::around(address)?.kind != Kind::Device).and_then(|()| out.set(address))
+        require(Block::around(address)?.allocation.is_at_host_address()).and_then(|()| out.set(address))
     });
     calls.in_context("cuMemHostGetFlags cudaHostGetFlags", |out: Out<u32>, address| {
         let block = Block::around(address)?;
@@ -66,7 +67,7 @@ fn require_managed(address: Address, bytes: u64) -> Status {
 fn attributes(block: &Block, address: Address) -> Attributes {
     let (memory_type, host_pointer) = match block.kind {
         Kind::Pinned | Kind::Registered => (1, address),
-        Kind::Device => (2, 0),
+        Kind::Device | Kind::Opened => (2, 0),
         Kind::Managed => (3, address),
     };
     Attributes { memory_type, device: 0, device_pointer: address, host_pointer }
@@ -87,11 +88,15 @@ fn driver_attribute(out: Out<u8>, number: u32, block: Option<&Block>, address: A
         // Documented as a boolean, and written as an `unsigned int`.
         8 => narrow(&|block| (block.kind == Kind::Managed).into()),
         9 => out.cast().set(if block.is_some() { 0 } else { NO_DEVICE }),
-        10 | 15 | 21 => out.set(0), // capable of IPC, RDMA, decompression
+        // IS_LEGACY_CUDA_IPC_CAPABLE
+        10 => out.set(Block::kept_around(address).is_ok_and(|it| it.kind == Kind::Device && it.pool.is_none()).into()),
+        15 | 21 => out.set(0), // capable of RDMA, decompression
         11 | 19 => wide(&|block| block.allocation.address),
         12 | 18 => wide(&Block::len),
-        14 => wide(&|_| 0),   // ALLOWED_HANDLE_TYPES
-        16 => narrow(&|_| 3), // ACCESS_FLAGS: read and write
+        // ALLOWED_HANDLE_TYPES
+        14 => wide(&|block| block.pool.as_ref().is_some_and(|pool| pool.is_shared()).into()),
+        // ACCESS_FLAGS
+        16 => narrow(&|block| if block.allocation.usage == Usage::Global { 3 } else { 1 }),
         17 => wide(&|block| block.pool.as_ref().map_or(0, |pool| pool.handle.0)),
         _ => Err(Code::InvalidValue),
     }

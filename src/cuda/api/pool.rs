@@ -6,24 +6,27 @@ use parking_lot::Mutex;
 
 use super::StreamArg;
 use super::allocation::{Block, Kind, allocate_on_device, free};
-use super::device::Ordinal;
+use super::device::{Location, Ordinal};
+use super::shared_pages::{FILE_DESCRIPTOR, SharedPages};
 use crate::cuda::abi::{Address, Calls, Code, Handle, In, Object, Out, Status, require};
 use crate::cuda::graph::capture;
 use crate::cuda::operation::Operation;
 use crate::cuda::process::memory;
 use crate::runtime::Allocation;
 
-const ON_DEVICE: u32 = 1;
+const PINNED: u32 = 1;
 const READ_WRITE: u32 = 3;
 
-static DEFAULT: LazyLock<Handle<Pool>> = LazyLock::new(Pool::create);
+static DEFAULT: LazyLock<Handle<Pool>> = LazyLock::new(|| Pool::create(None));
 static CURRENT: LazyLock<Mutex<Handle<Pool>>> = LazyLock::new(|| Mutex::new(*DEFAULT));
 /// Accounts for the memory nodes of graphs.
-static GRAPHS: LazyLock<Handle<Pool>> = LazyLock::new(Pool::create);
+static GRAPHS: LazyLock<Handle<Pool>> = LazyLock::new(|| Pool::create(None));
 
 pub(super) struct Pool {
     pub handle: Handle<Pool>,
     accounts: Mutex<Accounts>,
+    /// The empty file that stands for a pool between processes. Each allocation is shared by itself.
+    token: Option<SharedPages>,
 }
 
 struct Accounts {
@@ -37,10 +40,9 @@ struct Accounts {
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Properties {
-    _allocation_type: u32,
+    allocation_type: u32,
     handle_types: u32,
-    location_type: u32,
-    device: Ordinal,
+    location: Location,
 }
 
 impl Object for Pool {
@@ -48,10 +50,14 @@ impl Object for Pool {
 }
 
 impl Pool {
-    fn create() -> Handle<Pool> {
+    fn create(token: Option<SharedPages>) -> Handle<Pool> {
         let handle = Handle::fresh();
         let accounts = Accounts { reuse_policies: [1; 3], release_threshold: 0, used: 0, most_used: 0 };
-        handle.bind(Pool { handle, accounts: Mutex::new(accounts) }, Handle::NULL)
+        handle.bind(Pool { handle, accounts: Mutex::new(accounts), token }, Handle::NULL)
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        self.token.is_some()
     }
 
     pub(super) fn count(&self, bytes: i64) {
@@ -122,13 +128,35 @@ pub(super) fn register(calls: &mut Calls) {
     calls.on_device("cuDeviceSetMemPool cudaDeviceSetMemPool", |device: Ordinal, pool: Handle<Pool>| {
         device.check().and_then(|()| pool.get()).map(|_| *CURRENT.lock() = pool)
     });
-    calls.on_device("cuMemPoolCreate cudaMemPoolCreate", |out: Out<_>, properties: In<Properties>| {
-        let Properties { handle_types, location_type, device, .. } = properties.get()?;
-        if handle_types != 0 || location_type != ON_DEVICE {
-            return Err(Code::unsupported("a memory pool on the host, or one shared between processes,"));
-        }
-        device.check().and_then(|()| out.set_with(|| Ok(Pool::create())))
+    calls.on_device("cuMemGetDefaultMemPool cudaMemGetDefaultMemPool", |out: Out<_>, location: In<_>, kind| {
+        check_kind(location.get()?, kind).and_then(|()| out.set(*DEFAULT))
     });
+    calls.on_device("cuMemGetMemPool cudaMemGetMemPool", |out: Out<_>, location: In<_>, kind| {
+        check_kind(location.get()?, kind).and_then(|()| out.set(*CURRENT.lock()))
+    });
+    calls.on_device("cuMemSetMemPool cudaMemSetMemPool", |location: In<_>, kind, pool: Handle<Pool>| {
+        check_kind(location.get()?, kind).and_then(|()| pool.get()).map(|_| *CURRENT.lock() = pool)
+    });
+    calls.on_device("cuMemPoolCreate cudaMemPoolCreate", |out: Out<_>, properties: In<Properties>| {
+        let Properties { allocation_type, handle_types, location } = properties.get()?;
+        check_kind(location, allocation_type)?;
+        if handle_types > FILE_DESCRIPTOR {
+            return Err(Code::unsupported("sharing memory by anything but a file descriptor"));
+        }
+        out.set_with(|| Ok(Pool::create((handle_types != 0).then(|| SharedPages::zeroed(0)).transpose()?)))
+    });
+    calls.on_device(
+        "cuMemPoolExportToShareableHandle cudaMemPoolExportToShareableHandle",
+        |out: Out<_>, pool: Handle<Pool>, handle_type| {
+            out.set_with(|| pool.get()?.token.as_ref().ok_or(Code::InvalidValue)?.export(handle_type))
+        },
+    );
+    calls.on_device(
+        "cuMemPoolImportFromShareableHandle cudaMemPoolImportFromShareableHandle",
+        |out: Out<_>, descriptor, handle_type| {
+            out.set_with(|| Ok(Pool::create(Some(SharedPages::import(descriptor, handle_type)?))))
+        },
+    );
     calls.on_device("cuMemPoolDestroy cudaMemPoolDestroy", |pool: Handle<Pool>| {
         require(pool != *DEFAULT).and_then(|()| pool.destroy())?;
         let mut current = CURRENT.lock();
@@ -160,6 +188,13 @@ pub(super) fn register(calls: &mut Calls) {
     });
 }
 
+fn check_kind(location: Location, allocation_type: u32) -> Status {
+    if allocation_type > PINNED {
+        return Err(Code::unsupported("a pool of managed memory"));
+    }
+    require(allocation_type == PINNED).and_then(|()| location.check())
+}
+
 /// The pool's attribute that a `CUgraphMem_attribute` stands for.
 fn graph_attribute(device: Ordinal, attribute: u32) -> Status<u32> {
     device.check()?;
@@ -175,7 +210,7 @@ fn allocate(out: Out<Address>, bytes: u64, pool: Handle<Pool>, stream: StreamArg
             let allocation = reserve_graph_memory(bytes)?;
             stream.submit(Operation::Allocate(allocation.clone())).map(|()| allocation.address)
         } else {
-            Block { pool: Some(pool), ..Block::new(allocate_on_device(bytes)?, Kind::Device) }.keep()
+            Block { pool: Some(pool), ..Block::allocate(bytes, Kind::Device)? }.keep()
         }
     })
 }

@@ -54,6 +54,7 @@ const MEMBERS: &[Members] = &[
     Ints(&[100, 101, 106, 109]),                                     // pageableMemoryAccessUsesHostPageTables
     Sizes(&[111]),                                                   // reservedSharedMemPerBlock
     Ints(&[99, 112, 113, 114, 115]),                                 // hostRegisterSupported
+    Ints(&[116, 117, 118, 119, 121, 125]),                           // gpuDirectRDMASupported
 ];
 
 pub(super) fn write(out: Out<u8>, cuda_12: bool) -> Status {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::Context;
+use super::{AttributeValue, Context};
 use crate::cuda::abi::{
     Address, Callback, Calls, Code, Handle, In, Object, Out, Status, null_stream_is_per_thread, require,
 };
@@ -16,9 +16,6 @@ use crate::cuda::process::flush_output;
 const NON_BLOCKING: u32 = 1;
 /// The greatest and the least.
 const PRIORITIES: [i32; 2] = [-5, 0];
-
-/// `CUlaunchAttributeValue`
-type AttributeValue = [u64; 8];
 
 #[derive(Default)]
 struct Stream {

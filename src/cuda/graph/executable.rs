@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Child, Graph, Node, Step, capture, detached};
-use crate::cuda::abi::{Calls, Code, Handle, Object, Out, Status, require};
+use super::conditional::assign_defaults;
+use super::{Child, Graph, Node, References, Step, capture, detached};
+use crate::cuda::abi::{Calls, Code, Handle, Object, Out, Status};
 use crate::cuda::api::{StreamArg, pool};
 use crate::cuda::operation::Operation;
 
@@ -21,6 +22,7 @@ pub(super) struct Executable {
     turns: HashMap<u64, usize>,
     /// Each step, and whether it is enabled. A launch holds on to the list that it started with.
     steps: Mutex<Arc<Vec<(Step, bool)>>>,
+    references: Mutex<References>,
 }
 
 /// `CUDA_GRAPH_INSTANTIATE_PARAMS`
@@ -53,7 +55,7 @@ impl Executable {
     pub(super) fn set(&self, node: Handle<Node>, operation: Operation) -> Status {
         let mut steps = self.steps.lock();
         let current = &mut Arc::make_mut(&mut steps)[self.turn(node)?].0.operation;
-        require(current.node_type() == operation.node_type()).map(|()| *current = operation)
+        current.change_to(operation)
     }
 
     fn launch(&self, stream: StreamArg) -> Status {
@@ -72,6 +74,7 @@ impl Executable {
                 pool::free_if_mapped(allocation)?;
             }
         }
+        operations().try_for_each(assign_defaults)?;
         Operation::run_all(operations())
     }
 
@@ -91,6 +94,7 @@ impl Executable {
             return Err(Code::GraphExecUpdateFailure);
         }
         Arc::make_mut(&mut steps).iter_mut().zip(new).for_each(|((old, _), new)| old.operation = new.operation);
+        *self.references.lock() = graph.get()?.references.lock().clone();
         Ok(())
     }
 }
@@ -104,7 +108,8 @@ fn instantiate(out: Out<Handle<Executable>>, graph: Handle<Graph>, flags: u64) -
         let steps = steps_of(graph)?;
         let turns = steps.iter().enumerate().map(|(turn, step)| (step.node.0, turn)).collect();
         let steps = Mutex::new(Arc::new(steps.into_iter().map(|step| (step, true)).collect()));
-        Ok(Handle::in_context(Executable { flags, turns, steps }))
+        let references = Mutex::new(graph.get()?.references.lock().clone());
+        Ok(Handle::in_context(Executable { flags, turns, steps, references }))
     })
 }
 

@@ -1,9 +1,11 @@
 //! Graphs: their nodes and edges. A launch runs the nodes one at a time, in an order that the edges allow.
 
 pub(super) mod capture;
+mod conditional;
 mod edges;
 mod executable;
 mod nodes;
+mod user_object;
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
@@ -11,6 +13,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use self::conditional::Condition;
+pub(super) use self::conditional::Conditional;
+use self::user_object::References;
 use super::abi::{Area, Calls, Code, Handle, Object, Out, Status, require};
 use super::operation::Operation;
 
@@ -19,6 +24,8 @@ pub(super) const AREAS: &[Area] = &[
     ("Graphs", edges::register),
     ("Graphs", nodes::register),
     ("Graphs", executable::register),
+    ("Graphs", conditional::register),
+    ("Graphs", user_object::register),
     ("Stream capture", capture::register),
 ];
 
@@ -26,6 +33,8 @@ pub(super) struct Graph {
     handle: Handle<Graph>,
     /// In the order in which they were added.
     nodes: Mutex<Vec<Handle<Node>>>,
+    conditions: Mutex<Vec<Handle<Condition>>>,
+    references: Mutex<References>,
 }
 
 pub(super) struct Node {
@@ -44,11 +53,11 @@ struct Contents {
 
 /// A node's work, at its turn in a launch.
 #[derive(Clone)]
-pub(super) struct Step {
+struct Step {
     node: Handle<Node>,
     /// The turns of the nodes that it depends on.
     after: Vec<usize>,
-    pub operation: Operation,
+    operation: Operation,
 }
 
 impl Object for Graph {
@@ -62,7 +71,8 @@ impl Object for Node {
 impl Graph {
     fn create() -> Handle<Graph> {
         let handle = Handle::fresh();
-        handle.bind(Graph { handle, nodes: Mutex::default() }, Handle::NULL)
+        let (nodes, conditions, references) = Default::default();
+        handle.bind(Graph { handle, nodes, conditions, references }, Handle::NULL)
     }
 
     fn add(&self, operation: Operation, dependencies: &[Handle<Node>], original: Handle<Node>) -> Status<Handle<Node>> {
@@ -92,7 +102,7 @@ impl Graph {
     }
 
     /// The nodes in the order in which they were added, as far as the edges allow. Fails if those form a cycle.
-    pub(super) fn schedule(&self) -> Status<Vec<Step>> {
+    fn schedule(&self) -> Status<Vec<Step>> {
         let nodes = self.nodes();
         let positions: HashMap<u64, usize> = nodes.iter().enumerate().map(|(at, node)| (node.0, at)).collect();
         let position = |node: Handle<Node>| positions.get(&node.0).copied().ok_or(Node::MISSING);
@@ -117,6 +127,7 @@ impl Graph {
     /// A copy that no later change to this graph, or to one inside it, affects.
     fn duplicate(&self) -> Status<Handle<Graph>> {
         let copy = Graph::create().get()?;
+        *copy.references.lock() = self.references.lock().clone();
         let mut copies = Vec::new();
         for Step { node, after, operation } in self.schedule()? {
             let dependencies: Vec<_> = after.iter().map(|&turn| copies[turn]).collect();
@@ -129,19 +140,36 @@ impl Graph {
 impl Drop for Graph {
     fn drop(&mut self) {
         self.nodes.get_mut().iter().for_each(|node| _ = node.destroy());
+        self.conditions.get_mut().iter().for_each(|condition| _ = condition.destroy());
     }
 }
 
-/// The same work, with a child graph of its own.
+/// The same work, with inner graphs of its own.
 fn detached(operation: Operation) -> Status<Operation> {
     match operation {
-        Operation::Child(graph) => Ok(Operation::Child(Arc::new(Child(graph.0.get()?.duplicate()?)))),
+        Operation::Child(graph) => Ok(Operation::Child(Arc::new(Child::copy_of(graph.0)?))),
+        Operation::Conditional(node) => Ok(Operation::Conditional(Arc::new(node.duplicate()?))),
         other => Ok(other),
     }
 }
 
 /// A graph that belongs to a node, and ends with it.
-pub(super) struct Child(pub Handle<Graph>);
+#[repr(transparent)]
+pub(super) struct Child(Handle<Graph>);
+
+impl Child {
+    fn copy_of(graph: Handle<Graph>) -> Status<Child> {
+        graph.get()?.duplicate().map(Child)
+    }
+
+    fn steps(&self) -> Status<Vec<Step>> {
+        self.0.get()?.schedule()
+    }
+
+    pub(super) fn run(&self) -> Status {
+        Operation::run_all(self.steps()?.iter().map(|step| &step.operation))
+    }
+}
 
 impl Drop for Child {
     fn drop(&mut self) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::executable::Executable;
-use super::{Child, Contents, Graph, Node};
+use super::{Child, Conditional, Contents, Graph, Node};
 use crate::cuda::abi::{Address, Callback, Calls, Code, Handle, In, Out, Status, require};
 use crate::cuda::api::{Copy3d, Dim3, Direction, DriverCopy3d, Event, Fill, Function, KernelLaunch, pool};
 use crate::cuda::operation::Operation;
@@ -107,7 +107,7 @@ impl Description for HostNode {
 }
 
 fn child(graph: Handle<Graph>) -> Status<Operation> {
-    Ok(Operation::Child(Arc::new(Child(graph.get()?.duplicate()?))))
+    Ok(Operation::Child(Arc::new(Child::copy_of(graph)?)))
 }
 
 fn with_event(event: Handle<Event>, operation: fn(Handle<Event>) -> Operation) -> Status<Operation> {
@@ -137,6 +137,7 @@ fn any<K: Description, C: Description>(node: Out<AnyNode<()>>) -> Status<Operati
         7 => with_event(description(node)?, Operation::Record),
         10 => allocation(node.element(1).cast()),
         11 => Ok(Operation::Free(description(node)?)),
+        13 => Conditional::create(node.element(1).cast()),
         other => Err(Code::unsupported(format_args!("a graph node of type {other}"))),
     }
 }
@@ -148,9 +149,19 @@ fn add(out: Out<Handle<Node>>, graph: Handle<Graph>, after: Dependencies, count:
 }
 
 fn set(node: Handle<Node>, operation: Operation) -> Status {
-    let node = node.get()?;
-    let current = &mut node.contents.lock().operation;
-    require(current.node_type() == operation.node_type()).map(|()| *current = operation)
+    node.get()?.contents.lock().operation.change_to(operation)
+}
+
+fn launch_in(node: Handle<Node>) -> Status<KernelLaunch> {
+    match &node.get()?.contents.lock().operation {
+        Operation::Launch(launch) => Ok(launch.clone()),
+        _ => Err(Code::InvalidValue),
+    }
+}
+
+fn change_launch(node: Handle<Node>, change: impl FnOnce(KernelLaunch) -> Status<KernelLaunch>) -> Status {
+    let changed = Operation::Launch(change(launch_in(node)?)?);
+    node.get().map(|node| node.contents.lock().operation = changed)
 }
 
 fn get<T: Copy>(node: Handle<Node>, out: Out<T>, describe: impl FnOnce(&mut Contents) -> Option<T>) -> Status {
@@ -230,6 +241,19 @@ pub(super) fn register(calls: &mut Calls) {
     ], |it| any::<DriverKernelNode, DriverCopy3d>(it));
     register_other_additions(calls);
     register_queries(calls);
+    register_attributes(calls);
+}
+
+fn register_attributes(calls: &mut Calls) {
+    calls.on_device("cuGraphKernelNodeGetAttribute cudaGraphKernelNodeGetAttribute", |node, id: u32, out: Out<_>| {
+        out.set(launch_in(node)?.attributes.get(&id).copied().unwrap_or_default())
+    });
+    calls.on_device("cuGraphKernelNodeSetAttribute cudaGraphKernelNodeSetAttribute", |node, id, value: In<_>| {
+        change_launch(node, |launch| launch.with_attribute(id, value.get()?))
+    });
+    calls.on_device("cuGraphKernelNodeCopyAttributes cudaGraphKernelNodeCopyAttributes", |to, from| {
+        change_launch(to, |launch| launch.with_attributes_of(&launch_in(from)?))
+    });
 }
 
 fn register_other_additions(calls: &mut Calls) {
@@ -284,6 +308,7 @@ fn register_queries(calls: &mut Calls) {
         get(node, out, |contents| describe_kernel(contents).map(|node| DriverKernelNode(node, node.function)))
     });
     query!(calls, "cudaGraphMemcpyNodeGetParams", Operation::Copy(transfer) => Copy3d::describing(*transfer));
+    query!(calls, "cuGraphMemcpyNodeGetParams", Operation::Copy(transfer) => DriverCopy3d::describing(*transfer));
     query!(calls, "cuGraphMemsetNodeGetParams cudaGraphMemsetNodeGetParams",
         &Operation::Fill(Fill { to, extent, value, element_bytes }) =>
             FillNode { to: to.address, pitch: to.row_pitch, value, element_bytes, size: [extent.width, extent.height] });

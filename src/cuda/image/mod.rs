@@ -9,6 +9,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use object::read::archive::ArchiveFile;
+
 use super::abi::{Code, In, Status};
 use super::process::say_once;
 
@@ -76,6 +78,24 @@ pub(super) fn read(bytes: &[u8], name: &str, architecture: u32) -> Result<Texts,
         crate::text::decode(bytes).trim_end_matches('\0').into()
     };
     Ok(vec![(name.into(), text)])
+}
+
+/// The PTX of those members of a static library that have any.
+pub(super) fn read_archive(bytes: &[u8], name: &str, architecture: u32) -> Result<Texts, ImageError> {
+    let damaged = |_| ImageError::Damaged("it is not a whole archive");
+    let mut texts = Texts::new();
+    for member in ArchiveFile::parse(bytes).map_err(damaged)?.members() {
+        let member = member.map_err(damaged)?;
+        // A member need not start at an aligned address, and an ELF image must.
+        let contents = member.data(bytes).map_err(damaged)?.to_vec();
+        if contents.starts_with(&cubin::MAGIC) {
+            match cubin::ptx(&contents, architecture) {
+                Err(ImageError::NoPtx) => {}
+                text => texts.push((format!("{name}({})", String::from_utf8_lossy(member.name())), text?)),
+            }
+        }
+    }
+    Ok(texts)
 }
 
 /// As [`read`], for an image that is given without its length.

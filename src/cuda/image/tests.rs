@@ -64,6 +64,18 @@ fn text_of(image: &[u8], architecture: u32) -> Result<String, ImageError> {
 }
 
 #[test]
+fn an_archive_gives_the_members_that_have_ptx() {
+    let member = |name: &str, contents: &[u8]| {
+        let header = format!("{name:16}{:32}{:<10}`\n", 0, contents.len());
+        [header.as_bytes(), contents, &b"\n"[..contents.len() % 2]].concat()
+    };
+    let members = [member("notes/", b"odd"), member("host.o/", &elf(".text", b"")), member("a.o/", &cubin_with_ptx())];
+    let archive = [b"!<arch>\n", &members.concat()[..]].concat();
+    assert_eq!(read_archive(&archive, "lib.a", 80), Ok(vec![("lib.a(a.o)".into(), TEXT.into())]));
+    assert!(read_archive(&archive[..archive.len() - 2], "lib.a", 80).is_err());
+}
+
+#[test]
 fn every_wrapping_gives_the_same_text() {
     for (index, image) in images().iter().enumerate() {
         assert_eq!(text_of(image, 80).as_deref(), Ok(TEXT), "image {index}");
