@@ -1,6 +1,7 @@
 //! Facts about a program, kept as side tables, and the one pass that rewrites it.
 
 mod control;
+mod counters;
 mod dependence;
 mod dominators;
 mod invariants;
@@ -14,6 +15,7 @@ mod simplify;
 mod slots;
 
 pub(crate) use control::ControlFlow;
+pub(crate) use counters::split_counters;
 pub(crate) use dependence::{Dependence, Inputs};
 pub(crate) use invariants::hoist_invariants;
 pub(crate) use liveness::Liveness;

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::{Failure, FaultKind, Grid};
-use crate::ir::{SiteId, Space};
+use crate::ir::{Program, SiteId, Space};
 use crate::memory::{HostBytes, OutOfMemory, Region, Usage, View};
 
 pub(crate) struct BlockContext<'a> {
@@ -45,7 +45,7 @@ impl<'a> BlockContext<'a> {
         let arena = |bytes: u64| (bytes > 0).then(|| grid.arenas.take(bytes)).transpose();
         let shared_bytes = grid.shared_bytes();
         let threads = grid.shape.block_threads().next_multiple_of(crate::ops::WARP_SIZE);
-        let local = arena(local_stride(grid) * threads as u64)?;
+        let local = arena(local_stride(grid.program) * threads as u64)?;
         Ok(BlockContext { grid, linear_index: 0, index: [0; 3], shared: arena(shared_bytes)?, shared_bytes, local })
     }
 
@@ -59,10 +59,16 @@ impl<'a> BlockContext<'a> {
         self.shared.as_ref().and_then(|arena| arena.view().slice(0, self.shared_bytes)).unwrap_or(View::EMPTY)
     }
 
+    /// The local memory of whole warps, at [`local_stride`] from one thread to the next.
+    #[inline(always)]
+    pub(crate) fn all_local(&self) -> View<'_> {
+        self.local.as_ref().map_or(View::EMPTY, HostBytes::view)
+    }
+
     /// The local memory of the thread with this linear index.
     #[inline(always)]
     pub(crate) fn local(&self, thread: usize) -> View<'_> {
-        let (start, bytes) = (thread as u64 * local_stride(self.grid), self.grid.program.local_bytes.into());
+        let (start, bytes) = (thread as u64 * local_stride(self.grid.program), self.grid.program.local_bytes.into());
         self.local.as_ref().and_then(|arena| arena.view().slice(start, bytes)).unwrap_or(View::EMPTY)
     }
 
@@ -87,7 +93,7 @@ impl<'a> BlockContext<'a> {
         match space {
             Space::Shared => whole(Region { start, view: self.shared() }, true),
             Space::Local => {
-                let (all, stride) = (self.local.as_ref().map_or(View::EMPTY, HostBytes::view), local_stride(self.grid));
+                let (all, stride) = (self.all_local(), local_stride(self.grid.program));
                 let (view, len) = (all.skip(first_thread as u64 * stride), self.grid.program.local_bytes.into());
                 Target { start, len, thread_stride: stride as u32, view, is_private: true }
             }
@@ -180,8 +186,8 @@ impl<'a> BlockContext<'a> {
 }
 
 /// Keeps each thread's local memory aligned for the widest access.
-fn local_stride(grid: &Grid) -> u64 {
-    u64::from(grid.program.local_bytes).next_multiple_of(16)
+pub(crate) fn local_stride(program: &Program) -> u64 {
+    u64::from(program.local_bytes).next_multiple_of(16)
 }
 
 impl Drop for BlockContext<'_> {

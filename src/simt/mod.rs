@@ -25,7 +25,7 @@ pub(crate) mod thread;
 
 pub(crate) use atomic::Update;
 pub(crate) use barrier::BLOCK_WARPS;
-pub(crate) use context::{BlockContext, Intent, Target};
+pub(crate) use context::{BlockContext, Intent, Target, local_stride};
 pub(crate) use fault::Failure;
 pub use fault::{Fault, FaultKind};
 pub(crate) use flow::Flow;

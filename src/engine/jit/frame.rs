@@ -15,11 +15,14 @@ pub(super) const BUDGET: u64 = 0;
 /// The offset of the block's number of threads, as a `u32`.
 pub(super) const THREADS: u64 = 4;
 /// The offsets of the host address and the length of shared memory.
-pub(super) const SHARED: [u64; 2] = [8, 16];
+pub(super) const SHARED: u64 = 8;
+pub(super) const SHARED_BYTES: u64 = 16;
 /// The offset of the ayes and noes of the barrier that is filling, as two `u32`.
 pub(super) const VOTES: u64 = 24;
 /// The same for the barrier that the warps come from.
 pub(super) const LAST_VOTES: u64 = 32;
+/// The offset of the host address of the first thread's local memory.
+pub(super) const LOCAL: u64 = 40;
 const HEADER_BYTES: u64 = 64;
 /// The lanes of each warp that wait for one region.
 pub(super) const MASKS_BYTES: u64 = size_of::<[u32; WARPS]>() as u64;

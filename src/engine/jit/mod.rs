@@ -27,7 +27,7 @@ use rayon::ThreadPool;
 pub(crate) use llvm::Llvm;
 pub(crate) use plan::{Obstacle, Variant};
 
-use crate::analysis::ControlFlow;
+use crate::analysis::{ControlFlow, split_counters};
 use crate::ir::{Program, SiteId};
 use crate::simt::{Grid, Portion, Stop, run_grid};
 use frame::{Layout, MASKS_BYTES, Scratch};
@@ -82,6 +82,7 @@ impl Compiled {
         control: &ControlFlow,
         variant: Variant,
     ) -> Result<Compiled, Obstacle> {
+        let program = &tuned(program, control)?;
         let plan = Plan::new(program, control, variant)?;
         let emit::Module { text, layout, accesses, tasks } = emit::module(&plan);
         let code = llvm.load(&text).map_err(Obstacle::Llvm)?;
@@ -119,7 +120,8 @@ impl Compiled {
         variant: Variant,
         form: Listing,
     ) -> Result<String, Obstacle> {
-        llvm.listing(&emit::module(&Plan::new(program, control, variant)?).text, form).map_err(Obstacle::Llvm)
+        llvm.listing(&emit::module(&Plan::new(&tuned(program, control)?, control, variant)?).text, form)
+            .map_err(Obstacle::Llvm)
     }
 
     /// Runs the grid's blocks from `first` on.
@@ -154,4 +156,13 @@ impl Compiled {
             next => Reached::Region(next as usize),
         }
     }
+}
+
+fn tuned(program: &Program, control: &ControlFlow) -> Result<Program, Obstacle> {
+    if program.instructions().count() + program.blocks.len() > plan::MAX_SIZE {
+        return Err(Obstacle::TooLarge);
+    }
+    let mut program = program.clone();
+    split_counters(&mut program, &control.nesting);
+    Ok(program)
 }

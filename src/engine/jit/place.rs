@@ -26,8 +26,9 @@ impl<'a> CompiledBlock<'a> {
         let (context, bytes) = (BlockContext::new(grid)?, HostBytes::zeroed(code.layout.bytes)?);
         let (frame, threads, shared) = (bytes.view(), grid.shape.block_threads(), context.shared());
         frame.set(frame::THREADS, threads as u32);
-        frame.set(frame::SHARED[0], shared.as_ptr().expose_provenance() as u64);
-        frame.set(frame::SHARED[1], shared.len());
+        frame.set(frame::SHARED, shared.as_ptr().expose_provenance() as u64);
+        frame.set(frame::SHARED_BYTES, shared.len());
+        frame.set(frame::LOCAL, context.all_local().as_ptr().expose_provenance() as u64);
         let mut block_inputs = Vec::new();
         for (&operand, &offset) in &code.layout.inputs {
             match operand {

@@ -1,18 +1,43 @@
-//! Loads, stores and atomics: finds the addresses, and hands all that is not a checked span to a task.
+//! Loads, stores and atomics: finds the addresses, and picks between a span, scattered lanes and a task.
 
 use std::marker::PhantomData;
+use std::mem::offset_of;
 
-use super::super::frame::Window;
-use super::super::plan::Form;
+use super::super::frame::{self, Window};
+use super::super::plan::{Form, Linear};
 use super::super::tasks::{Addresses, EachThread, Load, Reach, Store, Update};
-use super::code::{I32, I64, Scalar, Val};
+use super::code::{I32, I64, Scalar, Val, constant};
+use super::scatter::Scattered;
 use super::span::Span;
 use super::value::Value;
 use super::{Emitter, row_offset};
-use crate::ir::{Access, Address, Instruction, Operand, Shape};
+use crate::ir::{Access, Address, Index, Instruction, Operand, Shape, Space};
 use crate::ops::{Class, WARP_SIZE};
 
+/// A [`Window`], as values.
+pub(super) struct Memory {
+    pub start: Val,
+    pub room: Val,
+    pub host: Val,
+}
+
+/// Accesses with the same key share a window.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct WindowKey {
+    /// The base of the address if that stays in one buffer, and else the instruction.
+    user: Result<Operand, *const Instruction>,
+    space: Space,
+    writes: bool,
+    span_bytes: u64,
+}
+
 impl Emitter<'_, '_> {
+    fn window_key(&self, instruction: &Instruction, access: &Access, span_bytes: u64) -> WindowKey {
+        let (base, writes) = (access.address.base, !matches!(instruction.shape, Shape::Load { .. }));
+        let user = if self.plan.has_one_origin(base) { Ok(base) } else { Err(std::ptr::from_ref(instruction)) };
+        WindowKey { user, space: access.space, writes, span_bytes }
+    }
+
     pub(super) fn access(&mut self, instruction: &Instruction, access: &Access) -> Vec<Value> {
         let class = self.plan.program.class_of(access.address.base);
         let index = access.address.index.map_or(Operand::Constant(Class::B32, 0), |index| index.value);
@@ -23,39 +48,43 @@ impl Emitter<'_, '_> {
         } else {
             Form::Varying
         };
-        let Some(linear) = form.linear() else {
-            let addresses = self.hand_over_lanes(&access.address, &parts);
-            return self.reach(instruction, addresses, access.bytes().into(), result_form, "");
-        };
-        let rows = 0..self.rows_of(form);
-        let firsts = rows.map(|row| self.sum(&access.address, parts[0].first(row), parts[1].first(row))).collect();
-        let (address, row) = (self.linear_value(form, firsts, &parts), self.plan.variant.row());
-        let by_task = |emitter: &mut Self, span_bytes: u64, attributes: &str| {
-            emitter.hand_over_rows(&address);
-            emitter.reach(
-                instruction,
-                Addresses::Rows { form: linear, class, row },
-                span_bytes,
-                result_form,
-                attributes,
-            )
-        };
-        let Some(span) = Span::of(instruction, access, &address, row) else {
-            return by_task(self, access.bytes().into(), "");
-        };
-        if let Some(give_up) = self.lane.as_ref().map(|lane| lane.give_up) {
-            return self.span(&span, Form::UNIFORM, give_up);
+        let (mut span_address, rows) = (None, self.rows_of(form));
+        if form != Form::Varying {
+            let first = |row: usize| self.sum(&access.address, parts[0].first(row), parts[1].first(row));
+            let firsts = (0..rows).map(first).collect();
+            span_address = Some(self.linear_value(form, firsts, &parts));
         }
-        let [elsewhere, done] = [self.code.label(), self.code.label()];
-        let (quick, from_quick) = (self.span(&span, result_form, elsewhere), self.code.jump(done));
-        self.code.begin(elsewhere);
-        let (slow, from_slow) = (by_task(self, span.bytes, "cold"), self.code.jump(done));
-        self.code.begin(done);
-        let merged = |(quick, slow): (Value, Value)| {
-            let firsts = quick.firsts.into_iter().zip(slow.firsts);
-            Value::new(result_form, firsts.map(|(a, b)| self.code.merge([(a, from_quick), (b, from_slow)])).collect())
+        let row = self.plan.variant.row();
+        let span = span_address.as_ref().and_then(|address| Span::of(instruction, access, address, row));
+        if let Some((span, lane)) = span.as_ref().zip(self.lane.as_ref()) {
+            return self.span(span, Form::UNIFORM, lane.give_up);
+        }
+        let by_rows = |emitter: &mut Self, address: &Value, span_bytes: u64, attributes: &str| {
+            let addresses = emitter.hand_over_rows(address);
+            emitter.reach(instruction, addresses, span_bytes, result_form, attributes)
         };
-        quick.into_iter().zip(slow).map(merged).collect()
+        let can_scatter = self.can_scatter(instruction, access) && result_form == Form::Varying;
+        match (span, &span_address) {
+            (Some(span), Some(address)) => self.either(
+                |emitter, elsewhere| emitter.span(&span, result_form, elsewhere),
+                |emitter| by_rows(emitter, address, span.bytes, "cold"),
+            ),
+            (_, Some(address)) if !can_scatter => by_rows(self, address, access.bytes().into(), ""),
+            _ => {
+                let at = self.scattered(access, &parts);
+                let by_lanes = |emitter: &mut Self, attributes: &str| {
+                    let addresses = emitter.hand_over_lanes(at);
+                    emitter.reach(instruction, addresses, access.bytes().into(), result_form, attributes)
+                };
+                if !can_scatter {
+                    return by_lanes(self, "");
+                }
+                self.either(
+                    |emitter, elsewhere| emitter.scatter(instruction, access, at, elsewhere),
+                    |emitter| by_lanes(emitter, "cold"),
+                )
+            }
+        }
     }
 
     /// The address, for scalars or vectors.
@@ -67,21 +96,24 @@ impl Emitter<'_, '_> {
         self.code.op("add", base, scaled)
     }
 
-    fn hand_over_lanes(&mut self, address: &Address, [base, index]: &[Value; 2]) -> Addresses {
-        let (is_wide, index) = (base.first(0).ty.scalar == I64, self.lanes(index));
-        if let Some(scaling) = address.index.filter(|_| is_wide && base.form.is_uniform()) {
-            let base = self.code.op_with("add", base.first(0), address.offset as u64);
-            self.put(0, base);
-            self.put(Addresses::NARROW_ROW, index);
-            return Addresses::Indexed { signed: scaling.signed, scale: scaling.scale };
+    fn scattered(&mut self, access: &Access, [base, index]: &[Value; 2]) -> Scattered {
+        let (address, index) = (&access.address, self.lanes(index));
+        let has_pointer = base.form.is_uniform() && base.first(0).ty.scalar == I64 && access.space != Space::Local;
+        if let Some(Index { signed, scale, .. }) =
+            address.index.filter(|index| has_pointer && (1..1 << 31).contains(&index.scale))
+        {
+            return Scattered {
+                base: self.code.op_with("add", base.first(0), address.offset as u64),
+                lanes: index,
+                signed,
+                scale,
+            };
         }
         let base = self.lanes(base);
-        let addresses = self.sum(address, base, index);
-        self.put(if is_wide { 0 } else { Addresses::NARROW_ROW }, addresses);
-        if is_wide { Addresses::Wide } else { Addresses::Narrow }
+        Scattered { base: constant(I64, 0), lanes: self.sum(address, base, index), signed: false, scale: 1 }
     }
 
-    fn hand_over_rows(&mut self, address: &Value) {
+    fn hand_over_rows(&mut self, address: &Value) -> Addresses {
         for row in 0..self.plan.variant.rows() {
             let first = self.code.resize(address.first(row), 64, false);
             self.code.store(first, self.scratch, I64.times(row).bytes());
@@ -93,14 +125,33 @@ impl Emitter<'_, '_> {
                 );
             }
         }
+        let class = if address.first(0).ty.scalar == I64 { Class::B64 } else { Class::B32 };
+        Addresses::Rows { form: address.form.linear().unwrap_or(Linear::UNIFORM), class, row: self.plan.variant.row() }
     }
 
-    /// The offset in the frame of an access's window.
-    pub(super) fn window(&mut self, instruction: &Instruction) -> u64 {
-        *self.windows.entry(instruction).or_insert_with(|| self.module.layout.reserve(size_of::<Window>() as u64))
+    /// Where spans of `bytes` bytes may start.
+    pub(super) fn memory(&mut self, instruction: &Instruction, access: &Access, bytes: u64) -> Memory {
+        let (len, host) = match access.space {
+            Space::Shared if self.plan.variant.has_dynamic_shared => {
+                (self.load_once(I64, frame::SHARED_BYTES), frame::SHARED)
+            }
+            Space::Shared => (constant(I64, self.plan.program.shared_bytes.into()), frame::SHARED),
+            Space::Local => (constant(I64, self.plan.program.local_bytes.into()), frame::LOCAL),
+            _ => {
+                let key = self.window_key(instruction, access, bytes);
+                let window =
+                    *self.windows.entry(key).or_insert_with(|| self.module.layout.reserve(size_of::<Window>() as u64));
+                let mut field =
+                    |scalar: Scalar, offset: usize| self.code.load(scalar, self.frame, window + offset as u64);
+                let (start, room) = (field(I64, offset_of!(Window, start)), field(I64, offset_of!(Window, room)));
+                return Memory { start, room, host: field(Scalar::Pointer, offset_of!(Window, host)) };
+            }
+        };
+        let room = self.code.intrinsic("usub.sat", &[len, len.like(bytes - 1)]);
+        Memory { start: len.like(0), room, host: self.load_once(Scalar::Pointer, host) }
     }
 
-    /// Calls the access's task, whose addresses are in the scratch. It makes the window for spans of `span_bytes`.
+    /// Calls the access's task, whose addresses are in the scratch. It makes the windows for spans of `span_bytes` and for one lane.
     fn reach(
         &mut self,
         instruction: &Instruction,
@@ -121,7 +172,8 @@ impl Emitter<'_, '_> {
             access,
             addresses,
             number: self.module.accesses,
-            window: self.windows.get(&std::ptr::from_ref(instruction)).map(|&offset| (offset, span_bytes)),
+            windows: [span_bytes, access.bytes().into()]
+                .map(|bytes| Some((*self.windows.get(&self.window_key(instruction, &access, bytes))?, bytes))),
             result_run: if form == Form::Varying { 1 } else { WARP_SIZE / self.rows_of(form) },
         };
         self.module.accesses += 1;

@@ -102,7 +102,8 @@ impl Val {
                 write!(f, "<{}>", listed(std::iter::repeat_n(constant(scalar, bits), self.ty.lanes)))
             }
             (Name::Constant(bits), Scalar::Int(width)) => {
-                write!(f, "{}", (bits << (64 - width)) as i64 >> (64 - width))
+                let unused = u64::BITS.saturating_sub(width);
+                write!(f, "{}", (bits << unused) as i64 >> unused)
             }
             (Name::Constant(bits), Scalar::Float(32)) => {
                 write!(f, "0x{:016X}", f64::from(f32::from_bits(bits as u32)).to_bits())
@@ -174,7 +175,8 @@ impl Code {
     }
 
     pub(super) fn into_module(self) -> String {
-        let attributes = r#"nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512""#;
+        // Without a frame pointer, LLVM spills vectors to slots that straddle cache lines.
+        let attributes = r#"nounwind alignstack=64 "frame-pointer"="all" "prefer-vector-width"="512" "min-legal-vector-width"="512""#;
         let declarations: String = self.intrinsics.into_iter().collect();
         format!(
             "{}{declarations}attributes #0 = {{ {attributes} }}\n!0 = !{{!\"branch_weights\", i32 4000, i32 1}}\n",
@@ -240,15 +242,25 @@ impl Code {
 
     /// An intrinsic whose result has the type of its first operand.
     pub(super) fn intrinsic(&mut self, name: &str, operands: &[Val]) -> Val {
-        let ty = operands[0].ty;
-        let lanes = if ty.lanes > 1 { format!("v{}", ty.lanes) } else { String::new() };
+        self.overloaded(operands[0].ty, name, operands)
+    }
+
+    /// Combines all lanes.
+    pub(super) fn reduce(&mut self, name: &str, lanes: Val) -> Val {
+        self.overloaded(lanes.ty.scalar.into(), &format!("vector.reduce.{name}"), &[lanes])
+    }
+
+    fn overloaded(&mut self, result: Ty, name: &str, operands: &[Val]) -> Val {
+        let Ty { scalar, lanes } = operands[0].ty;
+        let lanes = if lanes > 1 { format!("v{lanes}") } else { String::new() };
         let name = format!(
             "@llvm.{name}.{lanes}{}{}",
-            if matches!(ty.scalar, Scalar::Float(_)) { 'f' } else { 'i' },
-            ty.scalar.bits()
+            if matches!(scalar, Scalar::Float(_)) { 'f' } else { 'i' },
+            scalar.bits()
         );
-        self.intrinsics.insert(format!("declare {ty} {name}({})\n", listed(operands.iter().map(|operand| operand.ty))));
-        self.value(ty, format_args!("call {ty} {name}({})", listed(operands)))
+        self.intrinsics
+            .insert(format!("declare {result} {name}({})\n", listed(operands.iter().map(|operand| operand.ty))));
+        self.value(result, format_args!("call {result} {name}({})", listed(operands)))
     }
 
     pub(super) fn prefetch(&mut self, pointer: Val) {
@@ -329,12 +341,18 @@ impl Code {
         self.line(format_args!("store {value}, {pointer}, align 1"));
     }
 
+    /// It must be set before it is read.
+    pub(super) fn slot(&mut self, ty: Ty) -> Variable {
+        let before = std::mem::replace(&mut self.section, Section::Entry);
+        let pointer = self.value(Scalar::Pointer, format_args!("alloca {ty}, align 64"));
+        self.section = before;
+        Variable { pointer, ty }
+    }
+
     /// It starts as zero, and does so again in each round if `section` is that.
     pub(super) fn variable(&mut self, ty: impl Into<Ty>, section: Section) -> Variable {
-        let (ty, before) = (ty.into(), std::mem::replace(&mut self.section, Section::Entry));
-        let variable = Variable { pointer: self.value(Scalar::Pointer, format_args!("alloca {ty}, align 64")), ty };
-        self.section = section;
-        self.set(variable, constant(ty, 0));
+        let (variable, before) = (self.slot(ty.into()), std::mem::replace(&mut self.section, section));
+        self.set(variable, constant(variable.ty, 0));
         self.section = before;
         variable
     }

@@ -32,16 +32,12 @@ impl Emitter<'_, '_> {
     }
 
     fn note_missing(&mut self, members: &Value, site: SiteId) {
-        let [owing, done] = [self.code.label(), self.code.label()];
         let present = self.code.op("and", members.first(0), self.active);
         let are_all_here = self.code.compare("eq", present, members.first(0));
-        self.code.expect(are_all_here, owing);
-        self.code.jump(done);
-        self.code.begin(owing);
-        self.put(0, members.first(0));
-        self.run_task(Owe(site), "cold");
-        self.code.jump(done);
-        self.code.begin(done);
+        self.unless(are_all_here, |emitter| {
+            emitter.put(0, members.first(0));
+            emitter.run_task(Owe(site), "cold");
+        });
     }
 
     fn shuffle(&mut self, mode: ShuffleMode, value: &Value, b: u32, c: u32) -> Vec<Value> {
@@ -52,17 +48,13 @@ impl Emitter<'_, '_> {
         }
         let picks: [usize; WARP_SIZE] =
             std::array::from_fn(|lane| sources[lane].map_or(lane, |source| source as usize % WARP_SIZE));
-        let (own, truths) = (self.lanes(value), self.truths(self.active));
+        let own = self.lanes(value);
         let moved = self.code.shuffle(own, own, picks);
-        let [partial, done] = [self.code.label(), self.code.label()];
-        let is_full = self.code.compare_with("eq", self.active, u64::MAX);
-        self.code.expect(is_full, partial);
-        let from_full = self.code.jump(done);
-        self.code.begin(partial);
-        let has_source = self.code.shuffle(truths, truths, picks);
-        let (blended, from_partial) = (self.code.select(has_source, moved, own), self.code.jump(done));
-        self.code.begin(done);
-        vec![Value::varying(self.code.merge([(moved, from_full), (blended, from_partial)])), in_range]
+        let result = self.unless_full(moved, |emitter| {
+            let has_source = emitter.are_active(picks.into_iter());
+            emitter.code.select(has_source, moved, own)
+        });
+        vec![Value::varying(result), in_range]
     }
 
     fn meet(

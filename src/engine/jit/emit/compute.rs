@@ -14,10 +14,20 @@ impl Emitter<'_, '_> {
         let forms: Vec<Form> = operands.iter().map(|operand| operand.form).collect();
         match Form::of_result(op, &forms, self.plan.variant.row()) {
             Form::Constant(bits) => Value::constant(op.result_class(), bits),
+            Form::Varying
+                if let Some(truths) = op.primitive().and_then(|primitive| self.compare_range(primitive, operands)) =>
+            {
+                Value::varying(truths)
+            }
             Form::Varying => {
                 let vectors: Vec<Val> = operands.iter().map(|operand| self.lanes(operand)).collect();
-                let by_template = self.template(op, &vectors, is_nan_visible);
-                Value::varying(by_template.unwrap_or_else(|| self.call_for_warp(op, &vectors)))
+                if let Some(lanes) = self.template(op, &vectors, is_nan_visible) {
+                    return Value::varying(lanes);
+                }
+                match op.primitive().and_then(|primitive| float::fma_down_near(self.code, primitive, &vectors)) {
+                    Some((lanes, is_wrong)) => self.checked(lanes, is_wrong, op, &vectors),
+                    None => Value::varying(self.call_for_warp(op, &vectors, "")),
+                }
             }
             form => {
                 let rows = 0..self.rows_of(form);
@@ -42,6 +52,17 @@ impl Emitter<'_, '_> {
         }
     }
 
+    /// `lanes`, unless any that is active is wrong.
+    fn checked(&mut self, lanes: Val, is_wrong: Val, op: &Op, operands: &[Val]) -> Value {
+        let quick = |emitter: &mut Self, elsewhere| {
+            let wrong = emitter.lanes_where(&Value::varying(is_wrong));
+            let is_right = emitter.code.compare_with("eq", wrong, 0);
+            emitter.code.expect(is_right, elsewhere);
+            vec![Value::varying(lanes)]
+        };
+        self.either(quick, |emitter| vec![Value::varying(emitter.call_for_warp(op, operands, "cold"))]).remove(0)
+    }
+
     fn call_for_lane(&mut self, op: &Op, operands: &[Val]) -> Val {
         let mut arguments = vec![self.keep(op.clone())];
         arguments.extend(operands.iter().map(|&operand| self.code.resize(operand, 64, false)));
@@ -50,12 +71,12 @@ impl Emitter<'_, '_> {
         self.code.resize(result, Scalar::from(op.result_class()).bits(), false)
     }
 
-    fn call_for_warp(&mut self, op: &Op, operands: &[Val]) -> Val {
+    fn call_for_warp(&mut self, op: &Op, operands: &[Val], attributes: &str) -> Val {
         for (position, &lanes) in operands.iter().enumerate() {
             let words = if lanes.ty.scalar == BOOL { self.code.reinterpret(lanes, I32) } else { lanes };
             self.put(Compute::row_of_operand(position), words);
         }
-        self.run_task(Compute(op.clone()), "");
+        self.run_task(Compute(op.clone()), attributes);
         match op.result_class() {
             Class::Pred => {
                 let mask = self.code.load(I32, self.scratch, row_offset(0));

@@ -149,15 +149,12 @@ impl Emitter<'_, '_> {
     }
 
     fn spend(&mut self, stops: std::ops::Range<usize>, next: BlockId) {
-        let (left, spent, done) = (self.charge(stops), self.code.label(), self.code.label());
+        let left = self.charge(stops);
         let has_time = self.code.compare_with("sge", left, 0);
-        self.code.expect(has_time, spent);
-        self.code.jump(done);
-        self.code.begin(spent);
-        self.run_task(Tick(self.plan.program.block(next).terminator_site), "cold");
-        self.code.set(self.budget, left.like(TIME_SLICE as u64));
-        self.code.jump(done);
-        self.code.begin(done);
+        self.unless(has_time, |emitter| {
+            emitter.run_task(Tick(emitter.plan.program.block(next).terminator_site), "cold");
+            emitter.code.set(emitter.budget, left.like(TIME_SLICE as u64));
+        });
     }
 
     fn wait(&mut self, stop: usize, next: usize, bank: Val, reached: Variable) {

@@ -19,7 +19,7 @@ pub(super) fn template(code: &mut Code, primitive: Primitive, words: &[Val], is_
         Kind::Mul => code.op("fmul", a, b),
         Kind::Div => code.op("fdiv", a, b),
         Kind::Mad => code.intrinsic("fma", &operands),
-        Kind::MadRounded(Rounding::Down) if ty == Type::F32 => fma_down(code, a, b, operands[2]),
+
         Kind::Sqrt => code.intrinsic("sqrt", &[a]),
         Kind::Rcp => code.op("fdiv", number(a, 1.0), a),
         Kind::Rsqrt => {
@@ -100,15 +100,16 @@ fn pick(code: &mut Code, test: &str, a: Val, b: Val) -> Val {
 /// A NaN loses, and -0 is less than +0.
 fn extreme(code: &mut Code, a: Val, b: Val, greatest: bool) -> Val {
     let test = if greatest { "ogt" } else { "olt" };
-    // The two differ only for a NaN, and for zeros, whose sign bits then combine.
+    // Of two numbers, these differ only for zeros, whose sign bits then combine.
     let [one_way, other_way] = [(a, b), (b, a)].map(|(first, second)| {
         let picked = pick(code, test, first, second);
-        let is_nan = code.compare("uno", second, second);
-        let number = code.select(is_nan, first, picked);
-        as_bits(code, number)
+        as_bits(code, picked)
     });
     let combined = code.op(if greatest { "and" } else { "or" }, one_way, other_way);
-    as_float(code, combined)
+    [(a, b), (b, a)].into_iter().fold(as_float(code, combined), |result, (loser, winner)| {
+        let is_nan = code.compare("uno", loser, loser);
+        code.select(is_nan, winner, result)
+    })
 }
 
 /// Unless a NaN is kept, it becomes the lower limit.
@@ -158,26 +159,23 @@ fn exp2(code: &mut Code, a: Val) -> Val {
     })
 }
 
-/// `fma.rm.f32`, which every `expf` has: the nearest result, or its neighbour below if that is above the exact one.
-fn fma_down(code: &mut Code, a: Val, b: Val, c: Val) -> Val {
-    let mut negated = |a: Val| code.op("fsub", number(a, -0.0), a);
-    let mirrored = [negated(a), b, negated(c)];
-    // Terms that cancel give -0 when rounding down, which is what the mirror image of the sum gives.
-    let mirrored = code.intrinsic("fma", &mirrored);
-    let mirrored = as_bits(code, mirrored);
-    let bits = code.op_with("xor", mirrored, 1 << 31);
-    let nearest = as_float(code, bits);
-    // The product is exact in `f64`, and so is the larger term's distance from the result.
-    let [a, b, c, nearest] = [a, b, c, nearest].map(|single| code.cast("fpext", single, Scalar::Float(64)));
-    let product = code.op("fmul", a, b);
-    let [product_size, c_size] = [product, c].map(|term| code.intrinsic("fabs", &[term]));
-    let is_product_larger = code.compare("ogt", product_size, c_size);
-    let [larger, smaller] = [(product, c), (c, product)].map(|(yes, no)| code.select(is_product_larger, yes, no));
-    let distance = code.op("fsub", nearest, larger);
-    let is_above = code.compare("ogt", distance, smaller);
-    let sign = code.op_with("ashr", bits, 31);
-    let away = code.op_with("or", sign, 1);
-    let below = code.op("sub", bits, away);
-    let result = code.select(is_above, below, bits);
-    as_float(code, result)
+/// `fma.rm.f32` as every `expf` has it: with a constant addend that the product hardly changes. Gives the result, and
+/// the lanes in which it may be wrong.
+pub(super) fn fma_down_near(code: &mut Code, primitive: Primitive, words: &[Val]) -> Option<(Val, Val)> {
+    const OCTAVE: u64 = 1 << 23;
+    let Primitive { kind: Kind::MadRounded(Rounding::Down), ty: Type::F32, ftz: false } = primitive else {
+        return None;
+    };
+    let addend = words[2].as_constant().filter(|&bits| (1.0..1e30).contains(&f32::from_bits(bits as u32)))?;
+    let [a, b, c] = [words[0], words[1], words[2]].map(|word| as_float(code, word));
+    let nearest = code.intrinsic("fma", &[a, b, c]);
+    let bits = as_bits(code, nearest);
+    let above_half = code.op_with("sub", bits, addend - OCTAVE);
+    let is_far = code.compare_with("ugt", above_half, 2 * OCTAVE);
+    // Within a factor of two the difference is exact, so the rest has the right sign even if it underflows.
+    let difference = code.op("fsub", c, nearest);
+    let rest = code.intrinsic("fma", &[a, b, difference]);
+    let rest = as_bits(code, rest);
+    let step = code.op_with("ashr", rest, 31);
+    Some((code.op("add", bits, step), is_far))
 }

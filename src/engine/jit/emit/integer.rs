@@ -103,7 +103,13 @@ fn shift(code: &mut Code, name: &str, a: Val, amount: Val) -> Val {
     code.select(is_within, shifted, a.like(0))
 }
 
-fn compare(code: &mut Code, Comparison { less, equal, greater, .. }: Comparison, a: Val, b: Val, signed: bool) -> Val {
+pub(super) fn compare(
+    code: &mut Code,
+    Comparison { less, equal, greater, .. }: Comparison,
+    a: Val,
+    b: Val,
+    signed: bool,
+) -> Val {
     let test = match (less, greater) {
         _ if less == equal && equal == greater => return constant(BOOL.times(a.ty.lanes), equal.into()),
         (false, false) => "eq".into(),

@@ -16,6 +16,8 @@ use crate::ir::{Block, Operand, Reg, Shape, Space, Terminator};
 /// Rough costs in tenths of a clock: of a gather and of any other instruction, for a warp and for one lane.
 const WARP_COSTS: [usize; 2] = [450, 13];
 const LANE_COSTS: [usize; 2] = [10, 4];
+/// Of the branch that closes the loop.
+const LANE_BRANCH: usize = 10;
 /// How far past the end of its time slice a lane may run before it is given up.
 const OVERDRAFT: i32 = 1 << 22;
 
@@ -65,7 +67,7 @@ impl<'p> Emitter<'_, 'p> {
         }
         let splits = (header..latch).any(|stop| plan.splits[plan.block_at(self.region, stop).index()]);
         let cost = |[gather, other]: [usize; 2]| gather * counts[0] + other * counts[1];
-        let most_lanes = cost(WARP_COSTS) / cost(LANE_COSTS).max(1);
+        let most_lanes = cost(WARP_COSTS) / (cost(LANE_COSTS) + LANE_BRANCH);
         (splits && counts[0] > 0).then_some(Candidate { stops: header..latch, blocks, most_lanes })
     }
 
@@ -85,14 +87,14 @@ impl<'p> Emitter<'_, 'p> {
         for operand in inputs.iter().copied().chain(outputs.iter().copied().map(Operand::Reg)) {
             let lanes = self.read_lanes(operand);
             let words = self.code.resize(lanes, lanes.ty.scalar.bits().max(32), false);
-            let array = *arrays.entry(operand).or_insert_with(|| self.code.variable(words.ty, Section::Entry));
+            let array = *arrays.entry(operand).or_insert_with(|| self.code.slot(words.ty));
             self.code.set(array, words);
         }
         self.code.jump(next_lane);
 
         self.code.begin(next_lane);
         let lanes = self.code.get(rest);
-        let lane = self.code.intrinsic("cttz", &[lanes, constant(BOOL, 1)]);
+        let lane = self.lowest_lane(lanes);
         let (program, mut variables, mut cells) = (self.plan.program, HashMap::new(), HashMap::new());
         let written = candidate
             .blocks
@@ -133,9 +135,7 @@ impl<'p> Emitter<'_, 'p> {
             self.code.jump(lane_done);
         }
         self.code.begin(lane_done);
-        let fewer = self.code.op_with("sub", lanes, 1);
-        let left = self.code.update(rest, "and", fewer);
-        let has_more = self.code.compare_with("ne", left, 0);
+        let has_more = self.drop_lowest_lane(rest);
         self.code.branch(has_more, next_lane, all_done);
         self.code.begin(give_up);
         self.code.set(has_given_up, constant(BOOL, 1));

@@ -8,7 +8,9 @@ mod control;
 mod float;
 mod integer;
 mod lane_loop;
+mod ranges;
 mod registers;
+mod scatter;
 mod span;
 mod value;
 
@@ -21,7 +23,8 @@ use super::plan::{Form, Plan, Region};
 use super::tasks::{self, EachThread, Spot, Task};
 use crate::ir::{Instruction, Operand, Reg, Shape};
 use crate::ops::{WARP_SIZE, WarpWords};
-use code::{Code, I32, Label, Scalar, Val, Variable, constant};
+use access::WindowKey;
+use code::{BOOL, Code, I32, Label, Scalar, Val, Variable, constant};
 use lane_loop::Lane;
 use value::Value;
 
@@ -71,8 +74,8 @@ struct Emitter<'e, 'p> {
     written: BTreeMap<Reg, Value>,
     variables: HashMap<Reg, Vec<Variable>>,
     fixed: HashMap<Operand, Value>,
-    /// The offset in the frame of each access's window.
-    windows: HashMap<*const Instruction, u64>,
+    /// The offset in the frame of each window.
+    windows: HashMap<WindowKey, u64>,
     /// Present while code for a single lane is written.
     lane: Option<Lane>,
 }
@@ -97,6 +100,72 @@ impl Emitter<'_, '_> {
             }
         };
         self.written.extend(instruction.shape.results().iter().copied().zip(results));
+    }
+
+    /// The results of `quick`, or those of `slow` if the former leaves for the label that it is given.
+    fn either(
+        &mut self,
+        quick: impl FnOnce(&mut Self, Label) -> Vec<Value>,
+        slow: impl FnOnce(&mut Self) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let [elsewhere, done] = [self.code.label(), self.code.label()];
+        let (quick, from_quick) = (quick(self, elsewhere), self.code.jump(done));
+        self.code.begin(elsewhere);
+        let (slow, from_slow) = (slow(self), self.code.jump(done));
+        self.code.begin(done);
+        let merged = |(quick, slow): (Value, Value)| {
+            let firsts = quick.firsts.into_iter().zip(slow.firsts);
+            Value::new(quick.form, firsts.map(|(a, b)| self.code.merge([(a, from_quick), (b, from_slow)])).collect())
+        };
+        quick.into_iter().zip(slow).map(merged).collect()
+    }
+
+    /// Runs `rare` unless the condition holds.
+    fn unless(&mut self, condition: Val, rare: impl FnOnce(&mut Self)) {
+        let usual = |emitter: &mut Self, elsewhere| {
+            emitter.code.expect(condition, elsewhere);
+            Vec::new()
+        };
+        self.either(usual, |emitter| {
+            rare(emitter);
+            Vec::new()
+        });
+    }
+
+    /// Runs `full` if all lanes are active, and else `partial`.
+    fn by_fullness(&mut self, full: impl FnOnce(&mut Self), partial: impl FnOnce(&mut Self)) {
+        let [elsewhere, done] = [self.code.label(), self.code.label()];
+        let is_partial = self.code.compare_with("ne", self.active, u64::MAX);
+        self.code.leave_if(is_partial, elsewhere);
+        full(self);
+        self.code.jump(done);
+        self.code.begin(elsewhere);
+        partial(self);
+        self.code.jump(done);
+        self.code.begin(done);
+    }
+
+    /// `lanes` in a full warp, and else what `partial` gives.
+    fn unless_full(&mut self, lanes: Val, partial: impl FnOnce(&mut Self) -> Val) -> Val {
+        let full = |emitter: &mut Self, elsewhere| {
+            let is_partial = emitter.code.compare_with("ne", emitter.active, u64::MAX);
+            emitter.code.leave_if(is_partial, elsewhere);
+            vec![Value::varying(lanes)]
+        };
+        self.either(full, |emitter| vec![Value::varying(partial(emitter))])[0].first(0)
+    }
+
+    /// The mask is not empty.
+    fn lowest_lane(&mut self, mask: Val) -> Val {
+        self.code.intrinsic("cttz", &[mask, constant(BOOL, 1)])
+    }
+
+    /// Gives whether any lane is left.
+    fn drop_lowest_lane(&mut self, mask: Variable) -> Val {
+        let lanes = self.code.get(mask);
+        let fewer = self.code.op_with("sub", lanes, 1);
+        let left = self.code.update(mask, "and", fewer);
+        self.code.compare_with("ne", left, 0)
     }
 
     /// Keeps something alive beside the code, and gives its address.

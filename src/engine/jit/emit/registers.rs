@@ -170,18 +170,29 @@ impl Emitter<'_, '_> {
 
     /// Ends a basic block: keeps what it has written and later blocks need.
     pub(super) fn write_back(&mut self, stop: usize, terminator: &Terminator) {
+        let mut masked: Vec<(Variable, Val)> = Vec::new();
         for (reg, value) in std::mem::take(&mut self.written) {
             match &self.lane {
                 _ if !self.plan.liveness.is_live_after(terminator, reg) => {}
                 Some(lane) => self.code.set(lane.variables[&Operand::Reg(reg)], value.first(0)),
                 None if self.plan.is_masked(self.region, stop, reg) => {
-                    let variable: Variable = self.variables[&reg][0];
-                    let (new, old) = (self.pack(&value, Form::Varying)[0], self.code.get(variable));
-                    let blended = self.blend(new, old);
-                    self.code.set(variable, blended);
+                    masked.push((self.variables[&reg][0], self.pack(&value, Form::Varying)[0]));
                 }
                 None => self.assign(reg, &value),
             }
+        }
+        let blend = |emitter: &mut Self| {
+            for &(variable, new) in &masked {
+                let old = emitter.code.get(variable);
+                let blended = emitter.blend(new, old);
+                emitter.code.set(variable, blended);
+            }
+        };
+        if !masked.is_empty() {
+            self.by_fullness(
+                |emitter| masked.iter().for_each(|&(variable, new)| emitter.code.set(variable, new)),
+                blend,
+            );
         }
     }
 

@@ -1,11 +1,9 @@
 //! Accesses whose lanes lie at even distances: one check for each row of the warp, and then vector loads or stores.
 
-use std::mem::offset_of;
-
-use super::super::frame::{self, Window};
 use super::super::plan::{Form, Linear};
 use super::Emitter;
-use super::code::{BOOL, I32, I64, Label, Scalar, Val, constant};
+use super::access::Memory;
+use super::code::{BOOL, I32, Label, Scalar, Val, constant};
 use super::value::Value;
 use crate::ir::{Access, Instruction, Operand, Shape, Space};
 use crate::ops::WARP_SIZE;
@@ -14,8 +12,9 @@ use crate::ops::WARP_SIZE;
 const MAX_STEP: i64 = 1 << 20;
 /// Up to this many elements from one lane to the next, loading all and dropping some beats loading each.
 const MAX_SKIPPED: u64 = 4;
-/// How far ahead a row of global memory is asked for. Later warps and blocks usually come there.
-const PREFETCH_BYTES: u64 = 1024;
+/// How far ahead a row of global memory is asked for, where later blocks usually come. A block of one row may sweep a
+/// long stretch, and one of many rows has as many streams, which must share the cache.
+const PREFETCH_BYTES: [u64; 2] = [4096, 384];
 const CACHE_LINE: usize = 64;
 
 pub(super) struct Span<'s> {
@@ -78,11 +77,12 @@ impl Emitter<'_, '_> {
             is_allowed = self.code.op("and", is_allowed, is_full);
         }
         self.code.expect(is_allowed, elsewhere);
+        let has_rows = self.plan.variant.block.is_some_and(|[_, height, depth]| height * depth > 1);
         if is_dense && matches!(span.access.space, Space::Global | Space::Generic) {
             for (&pointer, line) in
                 pointers.iter().flat_map(|pointer| (0..span.bytes).step_by(CACHE_LINE).map(move |line| (pointer, line)))
             {
-                let ahead = self.code.at_offset(pointer, PREFETCH_BYTES + line);
+                let ahead = self.code.at_offset(pointer, PREFETCH_BYTES[usize::from(has_rows)] + line);
                 self.code.prefetch(ahead);
             }
         }
@@ -101,20 +101,8 @@ impl Emitter<'_, '_> {
     /// Gives the host address of a row's span, and adds the conditions for using it.
     fn check(&mut self, span: &Span, row: usize, is_allowed: &mut Val) -> Val {
         let address = self.code.resize(span.address.first(row), 64, false);
-        let (offset, room, host) = if span.access.space == Space::Shared {
-            let len = match self.plan.variant.has_dynamic_shared {
-                true => self.load_once(I64, frame::SHARED[1]),
-                false => constant(I64, self.plan.program.shared_bytes.into()),
-            };
-            let room = self.code.intrinsic("usub.sat", &[len, len.like(span.bytes - 1)]);
-            (address, room, self.load_once(Scalar::Pointer, frame::SHARED[0]))
-        } else {
-            let window = self.window(span.instruction);
-            let mut field = |ty: Scalar, offset: usize| self.code.load(ty, self.frame, window + offset as u64);
-            let (start, room) = (field(I64, offset_of!(Window, start)), field(I64, offset_of!(Window, room)));
-            let host = field(Scalar::Pointer, offset_of!(Window, host));
-            (self.code.op("sub", address, start), room, host)
-        };
+        let Memory { start, room, host } = self.memory(span.instruction, span.access, span.bytes);
+        let offset = self.code.op("sub", address, start);
         let mut conditions = vec![self.code.compare("ult", offset, room)];
         if 1 << span.form.zeros < span.access.bytes() {
             let excess = self.code.op_with("and", address, u64::from(span.access.bytes()) - 1);
@@ -187,34 +175,23 @@ impl Emitter<'_, '_> {
     fn store_dense(&mut self, span: &Span, pointers: &[Val], elements: &[Val]) {
         let (row, count) = (self.plan.variant.row(), elements.len());
         let all = self.code.concatenate(elements);
-        let store_rows = |emitter: &mut Self, truths: Option<Val>| {
+        let store_rows = |emitter: &mut Self, is_partial: bool| {
             for (first, &pointer) in (0..WARP_SIZE).step_by(row).zip(pointers.iter().cycle()) {
                 let lane_at = |position: usize| first + position / count;
                 let picks = (0..row * count).map(|position| position % count * WARP_SIZE + lane_at(position));
                 let mut run = emitter.code.shuffle(all, all, picks);
-                if let Some(truths) = truths {
-                    let (writes, old) = (
-                        emitter.code.shuffle(truths, truths, (0..row * count).map(lane_at)),
-                        emitter.code.load(run.ty, pointer, 0),
-                    );
+                if is_partial {
+                    let (writes, old) =
+                        (emitter.are_active((0..row * count).map(lane_at)), emitter.code.load(run.ty, pointer, 0));
                     run = emitter.code.select(writes, run, old);
                 }
                 emitter.code.store(run, pointer, 0);
             }
         };
         if span.access.space != Space::Shared {
-            return store_rows(self, None);
+            return store_rows(self, false);
         }
         // No other host thread sees shared memory, so idle lanes can write back what is there.
-        let [partial, done] = [self.code.label(), self.code.label()];
-        let is_partial = self.code.compare_with("ne", self.active, u64::MAX);
-        self.code.leave_if(is_partial, partial);
-        store_rows(self, None);
-        self.code.jump(done);
-        self.code.begin(partial);
-        let truths = self.truths(self.active);
-        store_rows(self, Some(truths));
-        self.code.jump(done);
-        self.code.begin(done);
+        self.by_fullness(|emitter| store_rows(emitter, false), |emitter| store_rows(emitter, true));
     }
 }

@@ -95,6 +95,14 @@ impl Emitter<'_, '_> {
         self.code.reinterpret(mask, BOOL.times(WARP_SIZE))
     }
 
+    /// A truth for each of these lanes.
+    pub(super) fn are_active(&mut self, lanes: impl Iterator<Item = usize>) -> Val {
+        let bits = self.code.vector(I32, lanes.map(|lane| 1 << lane));
+        let masks = self.code.splat(self.active, bits.ty.lanes);
+        let own = self.code.op("and", masks, bits);
+        self.code.compare("eq", own, bits)
+    }
+
     /// The active lanes in which a predicate holds.
     pub(super) fn lanes_where(&mut self, predicate: &Value) -> Val {
         let truths = self.lanes(predicate);

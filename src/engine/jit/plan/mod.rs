@@ -20,7 +20,7 @@ use crate::ir::{Access, BlockId, Collective, Operand, Program, Reg, Shape, Space
 use crate::ops::{Kind, Op, Type, WarpPrimitive};
 
 /// Instructions and stops in all regions. Compiling more would take LLVM many seconds.
-const MAX_SIZE: usize = 20_000;
+pub(super) const MAX_SIZE: usize = 20_000;
 /// Registers that are live at once, each of which takes up to 256 bytes of the host's stack.
 const MAX_LIVE: usize = 1024;
 const MAX_REVISIONS: usize = 64;
@@ -33,12 +33,16 @@ pub(super) struct Plan<'p> {
     pub liveness: Liveness,
     pub payloads: NanPayloads,
     pub regions: Vec<Region>,
+    /// How many the kernel has.
+    pub accesses: usize,
     /// The number of the kernel's barrier.
     pub barrier: usize,
     /// The lanes of one warp can wait at different barrier instructions.
     pub parts_warps: bool,
     /// Cheap scalar functions of a thread's position and the arguments. They are computed anew, and never kept.
     pub fixed: HashMap<Reg, Fixed<'p>>,
+    /// For each register, how many instructions set it without reading it. A pointer with one stays in one buffer.
+    origins: Vec<u32>,
     /// Of the value that each register carries from one basic block to another.
     forms: Vec<Option<Form>>,
     /// For each block, whether lanes can part at its end.
@@ -61,9 +65,11 @@ impl<'p> Plan<'p> {
             regions: Region::all(program, MAX_SIZE)?,
             liveness: Liveness::of(program),
             payloads: NanPayloads::of(program),
+            accesses: program.instructions().filter(|instruction| instruction.shape.access().is_some()).count(),
             barrier,
             parts_warps: false,
             fixed: HashMap::new(),
+            origins: origins(program),
             forms: vec![None; program.registers.len()],
             splits: vec![false; program.blocks.len()],
         };
@@ -177,6 +183,14 @@ impl<'p> Plan<'p> {
         }
     }
 
+    /// Whether all accesses with this base are likely to reach the same buffer.
+    pub(super) fn has_one_origin(&self, base: Operand) -> bool {
+        match base {
+            Operand::Reg(reg) => self.origins[reg.index()] <= 1,
+            _ => matches!(base, Operand::Parameter(..)),
+        }
+    }
+
     /// The registers that must be kept for the lanes that will start this block.
     pub(super) fn carried_into(&self, block: BlockId) -> impl Iterator<Item = Reg> {
         self.liveness.at_start(block).iter().copied().filter(|reg| !self.fixed.contains_key(reg))
@@ -225,6 +239,16 @@ impl<'p> Plan<'p> {
             _ => Form::Varying,
         }
     }
+}
+
+fn origins(program: &Program) -> Vec<u32> {
+    let mut counts = vec![0; program.registers.len()];
+    for shape in program.instructions().map(|instruction| &instruction.shape) {
+        let is_fresh =
+            |&&reg: &&Reg| shape.access().is_some() || shape.operands().all(|operand| operand != Operand::Reg(reg));
+        shape.results().iter().filter(is_fresh).for_each(|reg| counts[reg.index()] += 1);
+    }
+    counts
 }
 
 /// The form of each result.

@@ -20,8 +20,8 @@ pub(in super::super) struct Reach {
     pub addresses: Addresses,
     /// Its position in [`Call::regions`].
     pub number: usize,
-    /// The offset in the frame of the [`Window`] that compiled code uses, and the bytes that it then reaches at once.
-    pub window: Option<(u64, u64)>,
+    /// The offset in the frame of each [`Window`] that compiled code uses, and the bytes that it then reaches at once.
+    pub windows: [Option<(u64, u64)>; 2],
     /// Compiled code takes a result from the first lane of each run of this many.
     pub result_run: usize,
 }
@@ -40,7 +40,7 @@ impl Reach {
         let (first, bytes) = (self.addresses.at(scratch, active.first_lane()), self.access.bytes());
         let Target { start, len, thread_stride, view, is_private } =
             call.context.target(&call.regions[self.number], self.access.space, first, writes, active.thread(0));
-        if let Some((place, span)) = self.window.filter(|_| thread_stride == 0) {
+        for &(place, span) in self.windows.iter().flatten().filter(|_| thread_stride == 0) {
             let room = (view.len() + 1).saturating_sub(span);
             call.frame.set(place, Window { start, room, host: view.as_ptr().expose_provenance() as u64 });
         }
@@ -93,7 +93,12 @@ fn is_regular(offsets: &WarpWords, stride: u32) -> bool {
 /// Visits at least the active lanes, in rising order.
 #[inline(always)]
 fn each_lane(lanes: u32, all: bool, mut visit: impl FnMut(usize)) {
-    if all { (0..WARP_SIZE).for_each(visit) } else { bits(lanes).for_each(|lane| visit(lane % WARP_SIZE)) }
+    for lane in (0..WARP_SIZE).take_while(|_| all) {
+        visit(lane);
+    }
+    for lane in bits(if all { 0 } else { lanes }) {
+        visit(lane % WARP_SIZE);
+    }
 }
 
 pub(in super::super) struct Load<E>(pub Reach, pub PhantomData<fn() -> E>);

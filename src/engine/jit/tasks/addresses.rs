@@ -14,8 +14,6 @@ const DENSE_LANES: u32 = 6;
 
 #[derive(Clone, Copy)]
 pub(in super::super) enum Addresses {
-    /// A 32-bit address for each lane.
-    Narrow,
     /// A 64-bit address for each lane.
     Wide,
     /// One 64-bit base, and a 32-bit index for each lane.
@@ -32,7 +30,6 @@ impl Addresses {
         let (wide, narrow) = (scratch.lanes::<u64>(0), &scratch.0[Addresses::NARROW_ROW]);
         let extend = |signed: bool, index: u32| if signed { index as i32 as u64 } else { index.into() };
         match self {
-            Addresses::Narrow => narrow[lane].into(),
             Addresses::Wide => wide[lane],
             Addresses::Indexed { signed, scale } => {
                 // Flipping the sign bit makes a signed index unsigned, which multiplies faster.
@@ -78,7 +75,6 @@ impl Addresses {
         }
         // Each arm is compiled for its own kind.
         match self {
-            Addresses::Narrow if start == 0 => of(Addresses::Narrow, scratch, 0, lanes),
             Addresses::Wide => of(Addresses::Wide, scratch, start, lanes),
             Addresses::Indexed { .. } => of(self, scratch, start, lanes),
             _ => of(self, scratch, start, lanes),

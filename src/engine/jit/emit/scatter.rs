@@ -1,0 +1,217 @@
+//! Accesses with an address for each lane: one check of the lowest and the highest, and then a scalar access for each.
+
+use super::super::tasks::Addresses;
+use super::Emitter;
+use super::access::Memory;
+use super::code::{BOOL, I32, I64, Label, Scalar, Section, Val, Variable, constant};
+use super::value::Value;
+use crate::ir::{Access, AtomicKind, Instruction, Shape, Space};
+use crate::ops::WARP_SIZE;
+
+/// A kernel with more accesses leaves these to tasks, as each takes LLVM several milliseconds.
+const MAX_ACCESSES: usize = 160;
+const UNROLLED: u64 = 8;
+
+/// Lane `x` is at `base + scale * extended(lanes[x])`.
+#[derive(Clone, Copy)]
+pub(super) struct Scattered {
+    pub base: Val,
+    pub lanes: Val,
+    pub signed: bool,
+    pub scale: u32,
+}
+
+/// Where the lanes of a checked access lie on the host.
+struct Places {
+    origin: Val,
+    indices: Val,
+    signed: bool,
+    scale: u64,
+}
+
+impl Emitter<'_, '_> {
+    pub(super) fn can_scatter(&self, instruction: &Instruction, access: &Access) -> bool {
+        let is_suited = match instruction.shape {
+            Shape::Atomic { kind, .. } => kind == AtomicKind::Add && access.space == Space::Shared,
+            _ => access.is_plain(),
+        };
+        is_suited && self.plan.accesses <= MAX_ACCESSES
+    }
+
+    /// Puts the addresses where a task expects them.
+    pub(super) fn hand_over_lanes(&mut self, Scattered { base, lanes, signed, scale }: Scattered) -> Addresses {
+        if lanes.ty.scalar == I64 {
+            self.put(0, lanes);
+            return Addresses::Wide;
+        }
+        self.put(0, base);
+        self.put(Addresses::NARROW_ROW, lanes);
+        Addresses::Indexed { signed, scale }
+    }
+
+    /// Makes the access. If it cannot, it goes `elsewhere` having done nothing.
+    pub(super) fn scatter(
+        &mut self,
+        instruction: &Instruction,
+        access: &Access,
+        at: Scattered,
+        elsewhere: Label,
+    ) -> Vec<Value> {
+        let places = self.check_lanes(instruction, access, at, elsewhere);
+        let (element, class) =
+            (Scalar::Int(8 * u32::from(access.element_bytes)), 32.max(8 * u32::from(access.element_bytes)));
+        let indices = self.spill(places.indices);
+        let place_of = |emitter: &mut Self, lane: Val| {
+            let index = emitter.lane_of(indices, I32, lane);
+            let offset = emitter.scaled(index, places.signed, places.scale);
+            emitter.code.at(places.origin, offset)
+        };
+        if let Shape::Load { signed, results, .. } = &instruction.shape {
+            // They start as zeros, so that idle lanes are never undefined.
+            let arrays: Vec<Variable> = results
+                .iter()
+                .map(|_| self.code.variable(Scalar::Int(class).times(WARP_SIZE), Section::Entry))
+                .collect();
+            self.each_active_lane(|emitter, lane| {
+                let pointer = place_of(emitter, lane);
+                for (position, array) in arrays.iter().enumerate() {
+                    let loaded = emitter.code.load(element, pointer, element.times(position).bytes());
+                    let word = emitter.code.resize(loaded, class, *signed);
+                    emitter.set_lane(*array, lane, word);
+                }
+            });
+            return arrays.into_iter().map(|array| Value::varying(self.code.get(array))).collect();
+        }
+
+        let spill = |operand| match self.read(operand) {
+            value if value.form.is_uniform() => value.first(0),
+            value => {
+                let lanes = self.lanes(&value);
+                self.spill(lanes)
+            }
+        };
+        let values: Vec<Val> =
+            instruction.shape.operands().skip(access.address.operands().count()).map(spill).collect();
+        let adds = matches!(instruction.shape, Shape::Atomic { .. });
+        let olds =
+            instruction.shape.results().first().map(|_| self.code.variable(element.times(WARP_SIZE), Section::Entry));
+        self.each_active_lane(|emitter, lane| {
+            let pointer = place_of(emitter, lane);
+            for (position, &value) in values.iter().enumerate() {
+                let word = if value.ty.scalar == Scalar::Pointer {
+                    emitter.lane_of(value, Scalar::Int(class), lane)
+                } else {
+                    value
+                };
+                let mut new = emitter.code.resize(word, element.bits(), false);
+                if adds {
+                    let old = emitter.code.load(element, pointer, 0);
+                    new = emitter.code.op("add", old, new);
+                    olds.into_iter().for_each(|olds| emitter.set_lane(olds, lane, old));
+                }
+                emitter.code.store(new, pointer, element.times(position).bytes());
+            }
+        });
+        olds.into_iter().map(|olds| Value::varying(self.code.get(olds))).collect()
+    }
+
+    /// Puts a vector on the stack, from where single lanes are cheaper to take than from registers.
+    fn spill(&mut self, lanes: Val) -> Val {
+        let array = self.code.slot(lanes.ty);
+        self.code.set(array, lanes);
+        array.pointer
+    }
+
+    fn lane_of(&mut self, array: Val, scalar: Scalar, lane: Val) -> Val {
+        let own = self.code.element(array, lane, scalar.times(1).bytes());
+        self.code.load(scalar, own, 0)
+    }
+
+    fn set_lane(&mut self, array: Variable, lane: Val, word: Val) {
+        let own = self.code.element(array.pointer, lane, word.ty.bytes());
+        self.code.store(word, own, 0);
+    }
+
+    /// Runs `body` for the active lanes, in rising order.
+    fn each_active_lane(&mut self, body: impl Fn(&mut Self, Val)) {
+        let state = self.code.slot(I32.into());
+        let repeat = |emitter: &mut Self, start: Val, round: &dyn Fn(&mut Self, Val) -> Val| {
+            let again = emitter.code.label();
+            emitter.code.set(state, start);
+            emitter.code.jump(again);
+            emitter.code.begin(again);
+            let now = emitter.code.get(state);
+            let has_more = round(emitter, now);
+            emitter.code.leave_if(has_more, again);
+        };
+        let some_of_all = |emitter: &mut Self, first: Val| {
+            for offset in 0..UNROLLED {
+                let lane = emitter.code.op_with("add", first, offset);
+                body(emitter, lane);
+            }
+            let next = emitter.code.update(state, "add", first.like(UNROLLED));
+            emitter.code.compare_with("ne", next, WARP_SIZE as u64)
+        };
+        let lowest = |emitter: &mut Self, lanes: Val| {
+            let lane = emitter.lowest_lane(lanes);
+            body(emitter, lane);
+            emitter.drop_lowest_lane(state)
+        };
+        self.by_fullness(
+            |emitter| repeat(emitter, constant(I32, 0), &some_of_all),
+            |emitter| repeat(emitter, emitter.active, &lowest),
+        );
+    }
+
+    /// Idle lanes are given the address of an active one.
+    fn check_lanes(&mut self, instruction: &Instruction, access: &Access, at: Scattered, elsewhere: Label) -> Places {
+        let Scattered { base, signed, scale, .. } = at;
+        let (bytes, scale) = (u64::from(access.bytes()), u64::from(scale));
+        let Memory { start, room, host } = self.memory(instruction, access, bytes);
+        let (mut conditions, mut origin, mut lanes) = (Vec::new(), self.code.op("sub", base, start), at.lanes);
+        if lanes.ty.scalar == I64 {
+            let starts = self.code.splat(start, WARP_SIZE);
+            let offsets = self.code.op("sub", lanes, starts);
+            let (upper, low) = (self.code.op_with("lshr", offsets, 32), self.code.resize(offsets, 32, false));
+            let upper = self.code.resize(upper, 32, false);
+            let is_far = Value::varying(self.code.compare_with("ne", upper, 0));
+            let far = self.lanes_where(&is_far);
+            conditions.push(self.code.compare_with("eq", far, 0));
+            (origin, lanes) = (origin.like(0), low);
+        }
+        let indices = self.unless_full(lanes, |emitter| {
+            let lane = emitter.lowest_lane(emitter.active);
+            let first = emitter.code.extract(lanes, lane);
+            let firsts = emitter.code.splat(first, WARP_SIZE);
+            emitter.blend(lanes, firsts)
+        });
+        let has_origin = at.lanes.ty.scalar == I32 && (access.space != Space::Shared || base.as_constant() != Some(0));
+        for extreme in ["max", "min"].into_iter().take(if has_origin { 2 } else { 1 }) {
+            let index = self.code.reduce(&format!("{}{extreme}", if signed { 's' } else { 'u' }), indices);
+            let scaled = self.scaled(index, signed, scale);
+            let offset = self.code.op("add", origin, scaled);
+            conditions.push(self.code.compare("ult", offset, room));
+        }
+        let mut all_bits = self.code.op("or", origin, start);
+        if scale % bytes != 0 {
+            let index_bits = self.code.reduce("or", indices);
+            let index_bits = self.scaled(index_bits, false, 1 << scale.trailing_zeros());
+            all_bits = self.code.op("or", all_bits, index_bits);
+        }
+        let excess = self.code.op_with("and", all_bits, bytes - 1);
+        conditions.push(self.code.compare_with("eq", excess, 0));
+        let is_allowed =
+            conditions.into_iter().fold(constant(BOOL, 1), |all, condition| self.code.op("and", all, condition));
+        self.code.expect(is_allowed, elsewhere);
+
+        let origin = self.code.at(host, origin);
+        if access.space != Space::Local {
+            return Places { origin, indices, signed, scale };
+        }
+        // Each thread has its own part.
+        let stride = crate::simt::local_stride(self.plan.program);
+        let lane_starts = self.code.vector(I32, (0..WARP_SIZE as u64).map(|lane| lane * stride));
+        let indices = self.code.op("add", indices, lane_starts);
+        Places { origin: self.code.element(origin, self.warp, WARP_SIZE as u64 * stride), indices, signed, scale }
+    }
+}
