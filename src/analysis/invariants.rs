@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Liveness, Nesting};
-use crate::ir::{Instruction, Operand, Program, Reg, Shape, Special};
+use crate::ir::{Instruction, Operand, Program, Reg, Shape};
 
 /// Each keeps a register for the whole launch.
 const MAX_HOISTED: usize = 192;
@@ -17,8 +17,7 @@ pub(crate) fn hoist_invariants(program: &mut Program, nesting: &Nesting) -> Vec<
             let Shape::Compute { result, operands, .. } = &instruction.shape else { return false };
             let is_invariant = |operand: &Operand| match operand {
                 Operand::Reg(reg) => invariant.contains(reg),
-                Operand::Special(Special::Block(_) | Special::Sm) => false,
-                _ => true,
+                _ => !operand.changes_with_block(),
             };
             written_once[result.index()]
                 && invariant.len() < MAX_HOISTED

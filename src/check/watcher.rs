@@ -300,6 +300,11 @@ impl Watcher for PlaceWatcher {
     }
 
     #[inline(always)]
+    fn watches_computations(&self) -> bool {
+        !self.undefined.is_idle()
+    }
+
+    #[inline(always)]
     fn compute<'a>(&mut self, instruction: &Instruction, lanes: Lanes, gang: &impl Gang<'a>) {
         if !self.undefined.is_idle()
             && let Shape::Compute { op, operands, result } = &instruction.shape

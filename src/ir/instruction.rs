@@ -180,6 +180,11 @@ impl Address {
 }
 
 impl Operand {
+    /// Whether it is a special register that depends on the block's index.
+    pub(crate) fn changes_with_block(self) -> bool {
+        matches!(self, Operand::Special(Special::Block(_) | Special::Sm))
+    }
+
     pub(crate) fn reg(self) -> Option<Reg> {
         match self {
             Operand::Reg(reg) => Some(reg),

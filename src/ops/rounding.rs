@@ -44,7 +44,7 @@ impl Rounding {
     }
 
     #[inline(always)]
-    pub(super) fn fma_f32(self, a: f32, b: f32, c: f32) -> f32 {
+    pub(crate) fn fma_f32(self, a: f32, b: f32, c: f32) -> f32 {
         // Terms that cancel give -0 when rounding down, which is what the mirror image of the sum gives.
         let mirror = if self == Rounding::Down { 1 << 31 } else { 0 };
         let mirrored = |a: f32| f32::from_bits(a.to_bits() ^ mirror);

@@ -36,6 +36,10 @@ impl<A: Watcher, B: Watcher> Watcher for (A, B) {
         self.0.asks_to_yield() | self.1.asks_to_yield()
     }
 
+    fn watches_computations(&self) -> bool {
+        self.0.watches_computations() || self.1.watches_computations()
+    }
+
     to_both! {
         start_block(linear_index: u64);
         end_block();

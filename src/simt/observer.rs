@@ -49,6 +49,10 @@ pub(crate) trait Watcher {
         context: &BlockContext,
     ) {
     }
+    /// Whether [`Watcher::compute`] matters now. If not, an engine may fuse computations, and report only the first.
+    fn watches_computations(&self) -> bool {
+        false
+    }
     /// Comes before a computation.
     fn compute<'a>(&mut self, instruction: &Instruction, lanes: Lanes, gang: &impl Gang<'a>) {}
     /// Comes before the terminator, which has the engine's operands.

@@ -13,8 +13,8 @@ use crate::simt::Mask;
 
 /// Every comparison of integers, and all but four of floats, is one of three tests with its operands in some order, or
 /// the opposite of one.
-#[derive(Clone, Copy)]
-enum Test {
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Test {
     Equal,
     Less,
     LessOrEqual,
@@ -32,11 +32,15 @@ fn reduce(Comparison { less, equal, greater, unordered }: Comparison, is_integer
     (test, greater != inverted, inverted)
 }
 
-pub(super) fn handler(comparison: Comparison, ty: Type) -> Option<Handler> {
+/// [`reduce`], for the comparisons that it covers.
+pub(super) fn reduced(comparison: Comparison, ty: Type) -> Option<(Test, bool, bool)> {
     let (test, swapped, inverted) = reduce(comparison, ty.is_integer());
-    if comparison.less == comparison.greater && (swapped || comparison.equal == inverted) {
-        return None;
-    }
+    (comparison.less != comparison.greater || !swapped && comparison.equal != inverted)
+        .then_some((test, swapped, inverted))
+}
+
+pub(super) fn handler(comparison: Comparison, ty: Type) -> Option<Handler> {
+    let (test, ..) = reduced(comparison, ty)?;
     macro_rules! by_test {
         ($vector:ty, $is_integer:literal, $view:expr, $($test:ident: $method:ident),*) => {
             match test {

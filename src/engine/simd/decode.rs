@@ -1,15 +1,17 @@
 //! Prepares a program for the interpreter: a handler and slots for each instruction.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
+use super::chain::{self, Chain};
 use super::collective::TunedCollective;
+use super::lane_loop::LaneLoop;
 use super::layout::Layout;
 use super::memory::{self, AddressSlots};
 use super::registers::{Slot, SlotSet};
 use super::step::{Handler, MAX_ELEMENTS, Step};
 use super::{Simd, arithmetic, fallback};
 use crate::analysis::{Liveness, NanPayloads, Nesting, hoist_invariants};
-use crate::ir::{BlockId, Instruction, Operand, Program, Reg, Shape, Special, Terminator};
+use crate::ir::{Block, BlockId, Instruction, Operand, Program, Reg, Shape, Terminator};
 
 pub(super) struct DecodedBlock {
     pub steps: Box<[Step]>,
@@ -18,12 +20,16 @@ pub(super) struct DecodedBlock {
     /// What lanes need that wait at the block's start, and at its terminator.
     pub live: [SlotSet; 2],
     pub collective: Option<Box<TunedCollective>>,
+    pub lane_loop: Option<Box<LaneLoop>>,
 }
 
 struct Decoder<'d> {
     layout: &'d Layout,
     payloads: NanPayloads,
     accesses: u32,
+    chains: usize,
+    /// What the prologue computes.
+    hoisted: HashSet<Reg>,
 }
 
 impl Simd {
@@ -31,19 +37,24 @@ impl Simd {
     pub(crate) fn new(mut program: Program, nesting: &Nesting) -> Simd {
         let payloads = NanPayloads::of(&program);
         let prologue = hoist_invariants(&mut program, nesting);
+        program.blocks.iter_mut().for_each(|block| chain::gather_chains(&mut block.instructions));
         let liveness = Liveness::of(&program);
         let layout = Layout::new(&program, &prologue, &liveness);
-        let mut decoder = Decoder { layout: &layout, payloads, accesses: 0 };
+        let hoisted = prologue.iter().flat_map(|instruction| instruction.shape.results()).copied().collect();
+        let mut decoder = Decoder { layout: &layout, payloads, accesses: 0, chains: 0, hoisted };
         let blocks = program.block_ids().map(|id| decoder.block(&program, id, &liveness)).collect();
-        let changes_with_block =
-            |(operand, _): &(Operand, Slot)| matches!(operand, Operand::Special(Special::Block(_) | Special::Sm));
-        let hoisted: HashSet<&Reg> = prologue.iter().flat_map(|instruction| instruction.shape.results()).collect();
         Simd {
             prologue: prologue.iter().map(|instruction| decoder.step(instruction)).collect(),
             blocks,
-            block_inputs: layout.inputs().filter(changes_with_block).collect(),
-            zeroed: liveness.at_start(Program::ENTRY).iter().filter(|reg| !hoisted.contains(reg)).copied().collect(),
+            block_inputs: layout.inputs().filter(|(operand, _)| operand.changes_with_block()).collect(),
+            zeroed: liveness
+                .at_start(Program::ENTRY)
+                .iter()
+                .filter(|reg| !decoder.hoisted.contains(reg))
+                .copied()
+                .collect(),
             accesses: decoder.accesses,
+            chains: decoder.chains,
             program,
             layout,
         }
@@ -55,8 +66,11 @@ impl Decoder<'_> {
         let (block, layout) = (program.block(id), self.layout);
         let terminator = &block.terminator;
         let read_by_terminator = terminator.operands().into_iter().filter_map(Operand::reg);
+        let steps: Vec<Step> = block.instructions.iter().map(|instruction| self.step(instruction)).collect();
+        let is_live_after = |reg: Reg| liveness.is_live_after(terminator, reg);
         DecodedBlock {
-            steps: block.instructions.iter().map(|instruction| self.step(instruction)).collect(),
+            lane_loop: LaneLoop::of(program, id, &steps, layout, liveness).map(Box::new),
+            steps: self.chained(steps, block, is_live_after),
             condition: match terminator {
                 Terminator::Branch { condition, .. } => layout.slot(*condition),
                 _ => Slot::default(),
@@ -72,13 +86,44 @@ impl Decoder<'_> {
         }
     }
 
+    /// Replaces each run of steps that can be a chain by one step.
+    fn chained(&mut self, steps: Vec<Step>, block: &Block, is_live_after: impl Fn(Reg) -> bool) -> Box<[Step]> {
+        let (mut last_read, count) = (HashMap::new(), steps.len());
+        for (position, instruction) in block.instructions.iter().enumerate() {
+            last_read.extend(instruction.shape.operands().map(|operand| (operand, position)));
+        }
+        last_read.extend(block.terminator.operands().into_iter().map(|operand| (operand, count)));
+        let (mut rest, mut chained) = (steps.into_iter(), Vec::new());
+        while let instructions @ [first, ..] = &block.instructions[count - rest.len()..] {
+            let members: Vec<Step> = rest.by_ref().take(chain::length(instructions).max(1)).collect();
+            if members.len() == 1 {
+                chained.extend(members);
+                continue;
+            }
+            let end = count - rest.len();
+            let is_needed =
+                |reg: Reg| is_live_after(reg) || last_read.get(&Operand::Reg(reg)).is_some_and(|&read| read >= end);
+            let chain = Some(Box::new(Chain::new(self.chains, members, self.layout, &self.payloads, is_needed)));
+            self.chains += 1;
+            chained.push(Step { handler: chain::run, chain, ..self.step(first) });
+        }
+        chained.into()
+    }
+
+    /// Whether each thread finds the same value there in every block.
+    fn is_invariant(&self, operand: Operand) -> bool {
+        operand.reg().map_or(!operand.changes_with_block(), |reg| self.hoisted.contains(&reg))
+    }
+
     fn step(&mut self, instruction: &Instruction) -> Step {
         let shape = &instruction.shape;
         let (handler, primitive): (Option<Handler>, _) = match shape {
             Shape::Compute { op, result, .. } => {
                 (Some(arithmetic::handler(op, self.payloads.is_visible(*result))), op.primitive())
             }
-            Shape::Load { .. } | Shape::Store { .. } | Shape::Atomic { .. } => (memory::handler(shape), None),
+            Shape::Load { .. } | Shape::Store { .. } | Shape::Atomic { .. } => {
+                (memory::handler(shape, |operand| self.is_invariant(operand)), None)
+            }
             Shape::Fence(_) => (Some(fallback::fence), None),
             Shape::Service { .. } => (None, None),
         };
@@ -94,6 +139,7 @@ impl Decoder<'_> {
             primitive,
             address: address.unwrap_or_default(),
             instruction: Box::new(instruction.clone()),
+            chain: None,
         }
     }
 

@@ -1,14 +1,15 @@
 //! The `wide` handlers for `f32` and `f64`.
 
-use wide::{f32x16, f64x8};
+use bytemuck::cast;
+use wide::{f32x16, f64x8, i32x16, u32x16};
 
 use super::lanewise::vectors;
 use super::step::Handler;
 use super::vectors::Vector;
-use crate::ops::{F32_NAN, F64_NAN, Kind, Primitive, Type};
+use crate::ops::{EXP2_LIMITS, EXP2_POLYNOMIAL, F32_NAN, F64_NAN, Kind, Primitive, ROUNDER, Type};
 
 /// Vectors of floats, with PTX's rules where they differ from the host's.
-trait Float: Vector {
+pub(super) trait Float: Vector {
     /// Every NaN becomes the type's one NaN.
     fn canonical(self) -> Self;
     /// Subnormals become zeros.
@@ -17,6 +18,9 @@ trait Float: Vector {
     fn fused(self, b: Self, c: Self) -> Self;
     /// PTX's `min` or `max`: a NaN loses, and the two zeros differ.
     fn pick<const LEAST: bool>(self, other: Self) -> Self;
+
+    /// Clamps to `0..=1`, with NaN as zero.
+    fn saturated(self) -> Self;
 
     #[inline(always)]
     fn operand<const FTZ: bool>(self) -> Self {
@@ -52,6 +56,11 @@ macro_rules! float {
             }
 
             #[inline(always)]
+            fn saturated(self) -> Self {
+                self.simd_gt(Self::ZERO) & self.fast_min(Self::ONE)
+            }
+
+            #[inline(always)]
             fn pick<const LEAST: bool>(self, other: Self) -> Self {
                 let (wins, tie) =
                     if LEAST { (self.simd_lt(other), self | other) } else { (self.simd_gt(other), self & other) };
@@ -77,7 +86,7 @@ macro_rules! float {
                 Kind::Sqrt => vectors!(V, |a| a.operand::<FTZ>().sqrt().canonical()),
                 Kind::Rcp => vectors!(V, |a| (V::ONE / a.operand::<FTZ>()).result::<FTZ, true>()),
                 Kind::Rsqrt => vectors!(V, |a| (V::ONE / a.operand::<FTZ>().sqrt()).canonical()),
-                Kind::Saturate => vectors!(V, |a| a.operand::<FTZ>().simd_gt(V::ZERO) & a.fast_min(V::ONE)),
+                Kind::Saturate => vectors!(V, |a| a.operand::<FTZ>().saturated()),
                 _ => None,
             }
         }
@@ -86,6 +95,38 @@ macro_rules! float {
 
 float!(single, f32x16, f32, F32_NAN);
 float!(double, f64x8, f64, F64_NAN);
+
+/// `ex2.approx`.
+#[inline(always)]
+pub(super) fn exp2(a: f32x16) -> f32x16 {
+    let (least, greatest, rounder) =
+        (f32x16::splat(EXP2_LIMITS.0), f32x16::splat(EXP2_LIMITS.1), f32x16::splat(ROUNDER));
+    let a = a.simd_lt(least).select(least, a.simd_gt(greatest).select(greatest, a));
+    let (fraction, whole) = (a - (a + rounder - rounder), cast::<_, i32x16>(a + rounder) - cast::<_, i32x16>(rounder));
+    let [lower @ .., highest] = EXP2_POLYNOMIAL;
+    let mut sum = f32x16::splat(highest);
+    for position in (0..lower.len()).rev() {
+        sum = sum.fused(fraction, f32x16::splat(lower[position]));
+    }
+    let half = whole >> 1_u32;
+    sum * power_of_two(half) * power_of_two(whole - half)
+}
+
+#[inline(always)]
+fn power_of_two(exponent: i32x16) -> f32x16 {
+    cast((exponent + i32x16::splat(127)) << 23_u32)
+}
+
+/// `fma.rm` as every `expf` has it: with an addend of at least 1 that the product hardly changes. For other operands
+/// it sets bits in `is_wrong`.
+#[inline(always)]
+pub(super) fn fused_down(a: f32x16, b: f32x16, c: f32x16, is_wrong: &mut u32x16) -> f32x16 {
+    let nearest = a.fused(b, c);
+    // Within a factor of two the difference is exact, so the rest has the right sign even if it underflows.
+    let difference = c - nearest;
+    *is_wrong |= !cast::<_, u32x16>(difference.abs().simd_lt(c * f32x16::splat(0.25)) & c.simd_ge(f32x16::ONE));
+    cast(cast::<_, i32x16>(nearest) + (cast::<_, i32x16>(a.fused(b, difference)) >> 31_u32))
+}
 
 pub(super) fn handler(Primitive { kind, ty, ftz }: Primitive, is_nan_visible: bool) -> Option<Handler> {
     match (ty, ftz, is_nan_visible) {

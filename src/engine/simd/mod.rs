@@ -2,12 +2,14 @@
 
 mod affine;
 mod arithmetic;
+mod chain;
 mod collective;
 mod compare;
 mod decode;
 mod fallback;
 mod float;
 mod geometry;
+mod lane_loop;
 mod lanewise;
 mod layout;
 mod memory;
@@ -16,14 +18,17 @@ mod scalar;
 mod step;
 mod vectors;
 
+use std::cell::Cell;
+
 use affine::{Affine, Strides};
+use chain::Route;
 use decode::DecodedBlock;
 use geometry::Geometry;
 use layout::Layout;
 use memory::{Plan, ThreadList};
-use registers::{RegisterFile, Slot, words_of};
+use registers::{RegisterFile, Slot};
 use step::Step;
-use vectors::{Warp, Warp32, Warp64};
+use vectors::{Warp, Warp32};
 
 use crate::ir::{BlockId, Operand, Program, Reg, Shape, Special};
 use crate::memory::OutOfMemory;
@@ -41,6 +46,7 @@ pub(crate) struct Simd {
     /// The registers that may be read before they are written.
     zeroed: Vec<Reg>,
     accesses: u32,
+    chains: usize,
 }
 
 pub(crate) struct SimdGang<'a> {
@@ -52,6 +58,9 @@ pub(crate) struct SimdGang<'a> {
     plans: Box<[Plan<'a>]>,
     is_dense: bool,
     thread_list: ThreadList,
+    /// One for each chain in the program.
+    routes: Box<[Route]>,
+    lane_loop_pause: Cell<u32>,
     has_started: bool,
 }
 
@@ -74,6 +83,8 @@ impl Engine for Simd {
             plans,
             is_dense: true,
             thread_list,
+            routes: (0..self.chains).map(|_| Route::default()).collect(),
+            lane_loop_pause: Cell::new(0),
             has_started: false,
         };
         self.layout.inputs().for_each(|(operand, slot)| gang.load_input(operand, slot));
@@ -116,6 +127,19 @@ impl<'a> SimdGang<'a> {
         (self.engine.program.registers[reg.index()], self.engine.layout.slot(Operand::Reg(reg)))
     }
 
+    #[inline(never)]
+    fn run_one_by_one(
+        &self,
+        steps: &[Step],
+        context: &BlockContext<'a>,
+        watcher: &mut impl Watcher,
+    ) -> Result<(), Failure> {
+        steps.iter().try_for_each(|step| {
+            self.report(step, context, watcher);
+            (step.handler)(self, step, context)
+        })
+    }
+
     #[inline(always)]
     fn report(&self, step: &Step, context: &BlockContext<'a>, watcher: &mut impl Watcher) {
         let lanes =
@@ -135,23 +159,14 @@ impl Registers for &SimdGang<'_> {
     #[inline]
     fn read(&self, operand: Operand, thread: usize) -> u64 {
         match operand.reg().map(|reg| self.place(reg)) {
-            Some((Class::Pred, slot)) => {
-                (self.registers.predicate(slot).warp(thread / WARP_SIZE) >> (thread % WARP_SIZE) & 1).into()
-            }
-            Some((_, slot)) => self.registers.lane(slot, thread),
+            Some((class, slot)) => self.registers.value(class, slot, thread),
             None => self.grid.value_of(operand, self.linear_block, self.registers.geometry.first_thread + thread),
         }
     }
 
     fn write(&mut self, reg: Reg, thread: usize, value: u64) {
-        let (registers, warp, lane) = (&self.registers, thread / WARP_SIZE, thread % WARP_SIZE);
-        match self.place(reg) {
-            (Class::Pred, slot) => {
-                registers.set_predicate(slot, Mask::in_warp(warp, 1 << lane), Mask::all_if(value != 0))
-            }
-            (Class::B32, slot) => words_of(&registers.modify::<Warp32>(slot)[warp])[lane].set(value as u32),
-            (Class::B64, slot) => words_of(&registers.modify::<Warp64>(slot)[warp])[lane].set(value),
-        }
+        let (class, slot) = self.place(reg);
+        self.registers.set_value(class, slot, thread, value);
     }
 }
 
@@ -202,8 +217,16 @@ impl<'a> Gang<'a> for SimdGang<'a> {
         context: &BlockContext<'a>,
         watcher: &mut W,
     ) -> Result<(), Failure> {
-        for step in &self.engine.blocks[block.index()].steps {
+        let block = &self.engine.blocks[block.index()];
+        if !W::WATCHES && block.lane_loop.as_ref().and_then(|lane_loop| lane_loop.try_run(self, context)).is_some() {
+            return Ok(());
+        }
+        for step in &block.steps {
             if W::WATCHES {
+                if let Some(chain) = step.chain.as_ref().filter(|_| watcher.watches_computations()) {
+                    self.run_one_by_one(&chain.steps, context, watcher)?;
+                    continue;
+                }
                 self.report(step, context, watcher);
             }
             (step.handler)(self, step, context)?;

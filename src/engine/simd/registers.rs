@@ -8,7 +8,7 @@
 //!
 //! Slots are not checked when they are used, which would take a third of a dispatch. A [`Slot`] comes from the
 //! [`SlotTable`] that the file was made from, and is used as the class that it was added with; one added as uniform is
-//! never given anything else. Decoding takes all three from a verified program, and debug builds check them.
+//! never given anything else. A [`RowOffset`] is used with the file that it came from. Decoding takes all three from a verified program, and debug builds check them.
 
 use std::cell::Cell;
 use std::marker::PhantomData;
@@ -138,6 +138,12 @@ impl<'r, W: Warp> Source<'r, W> {
         unsafe { self.at(warp % GANG_WARPS * size_of::<W>()) }
     }
 
+    /// Whether all warps have the same row.
+    #[inline(always)]
+    pub(super) fn is_repeated(self) -> bool {
+        self.redirect != 0
+    }
+
     #[inline(always)]
     pub(super) fn warp(self, warp: usize) -> W {
         self.row(warp).get()
@@ -171,6 +177,22 @@ pub(super) fn words_of<W: Warp>(row: &Cell<W>) -> &[Cell<W::Word>; WARP_SIZE] {
     unsafe { &*std::ptr::from_ref(row).cast() }
 }
 
+/// The position in bytes of a row of the register file that has made it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct RowOffset(u32);
+
+#[derive(Clone, Copy)]
+pub(super) struct Storage<'r>(&'r [Cell<Warp32>]);
+
+impl<'r> Storage<'r> {
+    #[inline(always)]
+    pub(super) fn row(self, RowOffset(offset): RowOffset) -> &'r Cell<Warp32> {
+        debug_assert!((offset as usize) < size_of_val(self.0));
+        // SAFETY: by the module's invariant the offset is that of a row, or cut to 32 bits that of an earlier one.
+        unsafe { &*self.0.as_ptr().byte_add(offset as usize) }
+    }
+}
+
 pub(super) struct RegisterFile {
     active: Mask,
     warps: u8,
@@ -178,7 +200,7 @@ pub(super) struct RegisterFile {
     protected: SlotSet,
     heads: Box<[Head]>,
     /// The rows that the heads point to.
-    _rows: Vec<Cell<Warp32>>,
+    storage: Vec<Cell<Warp32>>,
     predicates: Box<[Cell<Mask>]>,
     pub geometry: Geometry,
 }
@@ -210,7 +232,7 @@ impl RegisterFile {
             warps: active.warps() as u8,
             protected: 0,
             heads: table.numbers.iter().enumerate().map(head).collect(),
-            _rows: storage,
+            storage,
             predicates: vec![Cell::default(); table.predicates].into(),
             geometry,
         })
@@ -226,6 +248,12 @@ impl RegisterFile {
         &self.active
     }
 
+    /// One bit for each of [`RegisterFile::warps`].
+    #[inline(always)]
+    pub(super) fn warp_set(&self) -> u8 {
+        self.warps
+    }
+
     /// The warps that have an active lane.
     #[inline(always)]
     pub(super) fn warps(&self) -> impl Iterator<Item = usize> + use<> {
@@ -233,6 +261,20 @@ impl RegisterFile {
             // SAFETY: it is the position of a bit in a byte. Knowing that saves masking it in each loop.
             unsafe { std::hint::assert_unchecked(warp < GANG_WARPS) }
         })
+    }
+
+    /// Visits the same. For a whole gang the loop is written out, which saves a third of a short body's instructions.
+    #[inline(always)]
+    pub(super) fn for_each_warp(&self, visit: impl Fn(usize)) {
+        if self.warps == u8::MAX {
+            for warp in 0..GANG_WARPS {
+                visit(warp);
+            }
+        } else {
+            for warp in self.warps() {
+                visit(warp);
+            }
+        }
     }
 
     #[inline(always)]
@@ -316,6 +358,23 @@ impl RegisterFile {
         let head = self.head(slot);
         debug_assert!(head.class == W::CLASS && head.state.get().flags & NO_ROWS == 0);
         Source { rows: head.rows, redirect: head.state.get().redirect.into(), owner: PhantomData }
+    }
+
+    /// Where each warp finds a `B32` that is filled, if `is_input`, or else has all its rows whatever its form says.
+    pub(super) fn row_offsets(&self, slot: Slot, is_input: bool) -> [RowOffset; GANG_WARPS] {
+        let row =
+            |warp: usize| if is_input { self.filled_source(slot).row(warp) } else { &self.rows::<Warp32>(slot)[warp] };
+        std::array::from_fn(|warp| RowOffset((row(warp).as_ptr().addr() - self.storage.as_ptr().addr()) as u32))
+    }
+
+    #[inline(always)]
+    pub(super) fn storage(&self) -> Storage<'_> {
+        Storage(&self.storage)
+    }
+
+    #[inline(always)]
+    pub(super) fn protects_any(&self) -> bool {
+        self.protected != 0
     }
 
     #[inline(always)]
@@ -439,6 +498,34 @@ impl RegisterFile {
     #[inline(always)]
     fn predicate_cell(&self, slot: Slot) -> &Cell<Mask> {
         &self.predicates[slot.0 as usize / size_of::<Mask>()]
+    }
+
+    #[inline(always)]
+    pub(super) fn predicate_words(&self, slot: Slot) -> &[Cell<u32>; GANG_WARPS] {
+        const { assert!(size_of::<Mask>() == size_of::<[u32; GANG_WARPS]>()) };
+        // SAFETY: a mask is one word for each warp, in order, and any bits are valid in it.
+        unsafe { &*std::ptr::from_ref(self.predicate_cell(slot)).cast() }
+    }
+
+    /// One thread's value, in a slot of any class.
+    #[inline(always)]
+    pub(super) fn value(&self, class: Class, slot: Slot, thread: usize) -> u64 {
+        match class {
+            Class::Pred => (self.predicate_words(slot)[thread / WARP_SIZE].get() >> (thread % WARP_SIZE) & 1).into(),
+            _ => self.lane(slot, thread),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn set_value(&self, class: Class, slot: Slot, thread: usize, value: u64) {
+        let (warp, lane) = (thread / WARP_SIZE, thread % WARP_SIZE);
+        match class {
+            Class::Pred => {
+                self.predicate_words(slot)[warp].update(|word| word & !(1 << lane) | u32::from(value != 0) << lane)
+            }
+            Class::B32 => words_of(&self.modify::<Warp32>(slot)[warp])[lane].set(value as u32),
+            Class::B64 => words_of(&self.modify::<Warp64>(slot)[warp])[lane].set(value),
+        }
     }
 
     #[inline(always)]

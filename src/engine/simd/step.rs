@@ -1,6 +1,7 @@
 //! An instruction decoded for dispatch: a handler, and the slots that it works on.
 
 use super::SimdGang;
+use super::chain::Chain;
 use super::memory::AddressSlots;
 use super::registers::Slot;
 use crate::ir::Instruction;
@@ -23,6 +24,8 @@ pub(super) struct Step {
     pub results: [Slot; MAX_ELEMENTS],
     pub address: AddressSlots,
     pub instruction: Box<Instruction>,
+    /// Present if the step stands for several instructions, of which `instruction` is the first.
+    pub chain: Option<Box<Chain>>,
 }
 
 const _: () = assert!(MAX_OPERANDS <= MAX_ELEMENTS);

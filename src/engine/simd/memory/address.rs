@@ -34,7 +34,7 @@ pub(in super::super) struct AddressSlots {
     pub(super) space: Space,
     pub(super) elements: u8,
     /// Of all elements.
-    pub(super) bytes: u8,
+    pub(in super::super) bytes: u8,
 }
 
 impl AddressSlots {
@@ -58,7 +58,7 @@ impl AddressSlots {
 
     /// What is added to the base.
     #[inline(always)]
-    pub(super) fn displacement(&self, index: u32) -> u64 {
+    pub(in super::super) fn displacement(&self, index: u32) -> u64 {
         (u64::from(index ^ self.sign_flip) * u64::from(self.scale)).wrapping_add(self.offset)
     }
 }
@@ -255,7 +255,7 @@ impl<'a> SimdGang<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn target<'c>(
+    pub(in super::super) fn target<'c>(
         &self,
         slots: &AddressSlots,
         address: u64,

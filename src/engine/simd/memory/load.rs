@@ -8,7 +8,7 @@ use super::super::registers::{RegisterFile, Rows, Slot, words_of};
 use super::super::step::{MAX_ELEMENTS, Step};
 use super::super::vectors::{Warp, Warp32};
 use super::address::is_regular;
-use super::plan::{Pattern, Span};
+use super::plan::{Pattern, RowOffsets, Shortcut, Span};
 use super::{Element, HALF, Word, by_row_length};
 use crate::memory::View;
 use crate::ops::WARP_SIZE;
@@ -26,10 +26,10 @@ pub(super) fn load<'a, E: Element>(
         Pattern::Strided => load_strided::<E>(registers, step, span),
         _ if registers.is_protected(result) => {
             let scratch = gang.engine.layout.scratch(E::Warp::CLASS);
-            by_row_length!(registers, load_rows::<E>(registers, scratch, span));
+            by_row_length!(registers.geometry.row, load_rows::<E>)(registers, scratch, span);
             registers.copy::<E::Warp>(result, scratch);
         }
-        _ => by_row_length!(registers, load_rows::<E>(registers, result, span)),
+        _ => by_row_length!(registers.geometry.row, load_rows::<E>)(registers, result, span),
     }
     Ok(())
 }
@@ -70,40 +70,99 @@ fn broadcast<E: Element, const N: usize>(view: View, offset: u32, row: &Cell<E::
     }
 }
 
+/// A word of shared memory, at an address that is the same in every block.
+pub(super) fn load_fixed<'a>(gang: &SimdGang<'a>, step: &Step, context: &BlockContext<'a>) -> Result<(), Failure> {
+    let choose = |pattern, row| match pattern {
+        Pattern::Rows => Some(by_row_length!(row, consecutive_rows::<u32>) as Shortcut),
+        Pattern::RepeatedRows => Some(by_row_length!(row, repeated_rows::<u32>) as Shortcut),
+        Pattern::Broadcasts => Some(by_row_length!(row, broadcast_rows::<u32>) as Shortcut),
+        Pattern::Uniform | Pattern::Strided => None,
+    };
+    if !gang.registers.is_protected(step.result()) && gang.by_shortcut((step, context), step.result(), choose).is_some()
+    {
+        return Ok(());
+    }
+    load::<u32>(gang, step, context)
+}
+
+/// Visits each run of `N` lanes in the active warps, with its offset.
+#[inline(always)]
+fn each_run<W: Warp, const N: usize>(
+    registers: &RegisterFile,
+    result: Slot,
+    offsets: &RowOffsets,
+    visit: impl Fn(u32, &Cell<W>, usize),
+) {
+    let (rows, parts) = (registers.overwrite::<W>(result), WARP_SIZE / N);
+    registers.for_each_warp(
+        #[inline(always)]
+        |warp| {
+            for part in 0..parts {
+                visit(offsets[warp * parts + part].get(), &rows[warp], part);
+            }
+        },
+    );
+}
+
+fn consecutive_rows<E: Element, const N: usize>(
+    registers: &RegisterFile,
+    result: Slot,
+    view: View,
+    offsets: &RowOffsets,
+) {
+    each_run::<_, N>(
+        registers,
+        result,
+        offsets,
+        #[inline(always)]
+        |offset, row, part| read_run::<E, N>(view, offset, row, part),
+    );
+}
+
+fn repeated_rows<E: Element, const N: usize>(registers: &RegisterFile, result: Slot, view: View, offsets: &RowOffsets) {
+    let row = registers.overwrite_repeated(result);
+    (0..WARP_SIZE / N).for_each(|part| read_run::<E, N>(view, offsets[0].get(), row, part));
+}
+
+fn broadcast_rows<E: Element, const N: usize>(
+    registers: &RegisterFile,
+    result: Slot,
+    view: View,
+    offsets: &RowOffsets,
+) {
+    each_run::<_, N>(
+        registers,
+        result,
+        offsets,
+        #[inline(always)]
+        |offset, row, part| broadcast::<E, N>(view, offset, row, part),
+    );
+}
+
 #[inline(never)]
 fn load_rows<E: Element, const N: usize>(registers: &RegisterFile, result: Slot, span: Span) {
-    let (view, parts) = (span.view, WARP_SIZE / N);
-    if span.pattern == Pattern::RepeatedRows {
-        let row = registers.overwrite_repeated(result);
-        return (0..parts).for_each(|part| read_run::<E, N>(view, span.row_offsets[0].get(), row, part));
-    }
-    let rows: &Rows<E::Warp> = registers.overwrite(result);
-    macro_rules! each_run {
-        (|$offset:ident, $row:ident, $part:ident| $body:expr) => {
-            for warp in registers.warps() {
-                for $part in 0..parts {
-                    let ($offset, $row) = (span.row_offsets[warp * parts + $part].get(), &rows[warp]);
-                    $body;
-                }
-            }
-        };
-    }
+    let Span { view, row_offsets, .. } = span;
     match span.pattern {
-        Pattern::Broadcasts => each_run!(|offset, row, part| broadcast::<E, N>(view, offset, row, part)),
-        _ if span.advance == 0 => each_run!(|offset, row, part| read_run::<E, N>(view, offset, row, part)),
-        _ => each_run!(|offset, row, part| {
-            span.prefetch(offset, size_of::<[E; N]>());
-            read_run::<E, N>(view, offset, row, part)
-        }),
+        Pattern::RepeatedRows => repeated_rows::<E, N>(registers, result, view, row_offsets),
+        Pattern::Broadcasts => broadcast_rows::<E, N>(registers, result, view, row_offsets),
+        _ if span.advance == 0 => consecutive_rows::<E, N>(registers, result, view, row_offsets),
+        _ => each_run::<_, N>(
+            registers,
+            result,
+            row_offsets,
+            #[inline(always)]
+            |offset, row, part| {
+                span.prefetch(offset, size_of::<[E; N]>());
+                read_run::<E, N>(view, offset, row, part)
+            },
+        ),
     }
 }
 
 #[inline(always)]
-fn gather<E: Element>(view: View, offsets: &[u32], words: &[Cell<Word<E>>]) {
-    for (word, &offset) in words.iter().zip(offsets) {
-        if let Some(element) = view.get::<E>(offset.into()) {
-            word.set(element.into_word());
-        }
+fn gather<E: Element, const N: usize>(view: View, offsets: &[u32; N], words: &[Cell<Word<E>>]) {
+    if let Some(places) = view.places::<E, N>(offsets) {
+        words.iter().take(N).enumerate().for_each(|(lane, word)| word.set(places.get(lane).into_word()));
     }
 }
 
@@ -123,7 +182,7 @@ fn load_strided<E: Element>(registers: &RegisterFile, step: &Step, span: Span) {
         let offsets = span.offsets().of_warp::<Warp32>(&registers.geometry, warp).words();
         for (shift, result) in elements::<E>(step) {
             let view = span.view.skip(shift.into());
-            load_warp::<E>(registers, result, warp, |row| gather::<E>(view, &offsets, words_of(row)));
+            load_warp::<E>(registers, result, warp, |row| gather::<E, _>(view, &offsets, words_of(row)));
         }
     }
 }
@@ -173,7 +232,7 @@ fn load_halves<E: Element>(view: View, offsets: Warp32, row: &Cell<E::Warp>) {
         } else if last == first && is_regular(offsets, 0) {
             broadcast::<E, HALF>(view, first, row, part);
         } else {
-            gather::<E>(view, offsets.as_array(), &words_of(row)[part * HALF..][..HALF]);
+            gather::<E, _>(view, offsets.as_array(), &words_of(row)[part * HALF..][..HALF]);
         }
     }
 }

@@ -15,18 +15,18 @@ pub(super) use plan::Plan;
 
 use super::step::Handler;
 use super::vectors::{Warp, Warp32, Warp64};
-use crate::ir::Shape;
+use crate::ir::{Operand, Shape, Space};
 
 /// Half a warp: the lanes of a `u32x16`.
 const HALF: usize = 16;
 
-/// Calls a function whose last generic parameter is the length of the geometry's rows.
+/// Picks a function's last generic parameter, the length of the geometry's rows.
 macro_rules! by_row_length {
-    ($registers:expr, $function:ident::<$element:ty>($($argument:expr),*)) => {
-        match $registers.geometry.row {
-            32 => $function::<$element, 32>($($argument),*),
-            16 => $function::<$element, 16>($($argument),*),
-            _ => $function::<$element, { super::super::geometry::MIN_ROW }>($($argument),*),
+    ($row:expr, $function:ident::<$element:ty>) => {
+        match $row {
+            32 => $function::<$element, 32>,
+            16 => $function::<$element, 16>,
+            _ => $function::<$element, { super::super::geometry::MIN_ROW }>,
         }
     };
 }
@@ -50,12 +50,15 @@ macro_rules! elements {
 
 elements!(u8: Warp32, i8: Warp32, u16: Warp32, i16: Warp32, u32: Warp32, u64: Warp64);
 
-pub(super) fn handler(shape: &Shape) -> Option<Handler> {
+pub(super) fn handler(shape: &Shape, is_invariant: impl Fn(Operand) -> bool) -> Option<Handler> {
     let access = shape.access()?;
+    let is_fixed = access.space == Space::Shared && access.address.operands().all(is_invariant);
     Some(match (shape, access.element_bytes) {
         (Shape::Atomic { .. }, 4) if access.elements == 1 => atomic::atomic::<u32, 4>,
         (Shape::Atomic { .. }, 8) if access.elements == 1 => atomic::atomic::<u64, 8>,
         _ if !access.is_plain() => return None,
+        (Shape::Load { .. }, 4) if is_fixed => load::load_fixed,
+        (Shape::Store { .. }, 4) if is_fixed => store::store_fixed,
         (Shape::Load { signed: true, .. }, 1) => load::load::<i8>,
         (Shape::Load { signed: true, .. }, 2) => load::load::<i16>,
         (Shape::Load { .. }, 1) => load::load::<u8>,

@@ -1,15 +1,16 @@
 //! Affine accesses. An instruction's strides seldom change, so what follows from them is worked out once.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 
 use super::super::SimdGang;
 use super::super::affine::{Affine, Strides};
 use super::super::geometry::{Geometry, MIN_ROW};
+use super::super::registers::{RegisterFile, Slot};
 use super::super::step::Step;
 use super::AddressSlots;
 use crate::ir::Space;
 use crate::memory::{Region, View};
-use crate::ops::Class;
+use crate::ops::{Class, WARP_SIZE};
 use crate::simt::{BlockContext, GANG_THREADS};
 
 /// How the lanes of an affine access lie in memory.
@@ -35,11 +36,16 @@ pub(in super::super) struct Plan<'a> {
     layout: Cell<SpanLayout>,
     pub(super) region: Cell<Region<'a>>,
     last_address: Cell<u64>,
+    /// For an access that reaches the same shared memory in every block, the shortcut and where its span starts.
+    shortcut: OnceCell<Option<(Shortcut, u32)>>,
     row_offsets: RowOffsets,
 }
 
+/// Takes the slot that is loaded or stored, the span's bytes and its row offsets.
+pub(super) type Shortcut = fn(&RegisterFile, Slot, View, &RowOffsets);
+
 /// The offset in the span of the first lane of each row.
-type RowOffsets = [Cell<u32>; GANG_THREADS / MIN_ROW];
+pub(super) type RowOffsets = [Cell<u32>; GANG_THREADS / MIN_ROW];
 
 #[derive(Clone, Copy, Default)]
 struct SpanLayout {
@@ -74,6 +80,7 @@ impl<'a> Plan<'a> {
             layout: Cell::default(),
             region: Cell::new(Region::EMPTY),
             last_address: Cell::default(),
+            shortcut: OnceCell::new(),
             row_offsets: Default::default(),
         }
     }
@@ -126,7 +133,7 @@ impl SpanLayout {
 }
 
 impl<'a> SimdGang<'a> {
-    /// The bytes of an affine access, if it is aligned and in bounds even for the lanes that are not active.
+    /// The bytes of an affine access, if it is aligned and in bounds even for the idle lanes of active warps.
     #[inline(always)]
     pub(super) fn span<'c>(&'c self, step: &Step, writes: bool, context: &'c BlockContext<'a>) -> Option<Span<'c>> {
         let (slots, registers) = (&step.address, &self.registers);
@@ -147,11 +154,50 @@ impl<'a> SimdGang<'a> {
         }
         let lowest = address.wrapping_sub(layout.below);
         let (view, advance) = match plan.region.get().slice(lowest, layout.len) {
-            _ if slots.space == Space::Shared => (context.shared().slice(lowest, layout.len)?, 0),
+            _ if slots.space == Space::Shared => {
+                let shared = context.shared();
+                (shared.slice(lowest, layout.len).or_else(|| shared.slice(lowest, self.active_reach(slots)?))?, 0)
+            }
             Some(view) => (view, lowest.wrapping_sub(plan.last_address.replace(lowest))),
             None => (self.find_span(slots, lowest, layout.len, writes, context)?, 0),
         };
         Some(Span { view, pattern: layout.pattern, row_offsets: &plan.row_offsets, layout: &plan.layout, advance })
+    }
+
+    /// Runs an access whose address is the same in every block, by a shortcut if `choose` has found one.
+    #[inline(always)]
+    pub(super) fn by_shortcut(
+        &self,
+        (step, context): (&Step, &BlockContext<'a>),
+        slot: Slot,
+        choose: fn(Pattern, usize) -> Option<Shortcut>,
+    ) -> Option<()> {
+        let plan = self.plan(&step.address);
+        let (shortcut, start) = (*plan.shortcut.get_or_init(|| self.find_shortcut(step, context, choose)))?;
+        shortcut(&self.registers, slot, context.shared().skip(start.into()), &plan.row_offsets);
+        Some(())
+    }
+
+    #[inline(never)]
+    fn find_shortcut(
+        &self,
+        step: &Step,
+        context: &BlockContext<'a>,
+        choose: fn(Pattern, usize) -> Option<Shortcut>,
+    ) -> Option<(Shortcut, u32)> {
+        // A span that only covers the active warps may not do the next time.
+        let span = self.span(step, false, context).filter(|span| span.view.len() == span.layout.get().len)?;
+        let start = span.view.as_ptr().addr() - context.shared().as_ptr().addr();
+        Some((choose(span.pattern, self.registers.geometry.row)?, start as u32))
+    }
+
+    /// How much of a span the active warps reach, if it is taken row by row. Trees and scans leave the rest outside.
+    #[inline(never)]
+    fn active_reach(&self, slots: &AddressSlots) -> Option<u64> {
+        let (plan, row) = (self.plan(slots), self.registers.geometry.row);
+        let of_warp = |warp: usize| plan.row_offsets.iter().skip(warp * WARP_SIZE / row).take(WARP_SIZE / row);
+        let last = self.registers.warps().flat_map(of_warp).map(Cell::get).max()?;
+        (plan.layout.get().pattern == Pattern::Rows).then_some(u64::from(last) + row as u64 * u64::from(slots.bytes))
     }
 
     #[inline(never)]
@@ -186,6 +232,9 @@ impl Span<'_> {
     /// stream to the CPU, since all accesses come from the same few handlers.
     #[inline(always)]
     pub(super) fn prefetch(&self, offset: u32, bytes: usize) {
+        if self.advance == 0 {
+            return;
+        }
         let ahead = self.advance.wrapping_mul(PREFETCH_DISTANCE).wrapping_add(offset.into());
         (0..bytes as u64).step_by(64).for_each(|line| self.view.prefetch(ahead.wrapping_add(line)));
     }

@@ -7,11 +7,11 @@ use super::super::registers::{RegisterFile, Slot};
 use super::super::step::{MAX_ELEMENTS, Step};
 use super::super::vectors::{Warp, Warp32};
 use super::address::is_regular;
-use super::plan::{Pattern, Span};
+use super::plan::{Pattern, RowOffsets, Shortcut, Span};
 use super::{Element, HALF, Word, by_row_length};
 use crate::memory::View;
 use crate::ops::WARP_SIZE;
-use crate::simt::{BlockContext, Failure, bits};
+use crate::simt::{BlockContext, Failure, GANG_WARPS, Mask, bits};
 
 pub(super) fn store<'a, E: Element>(
     gang: &SimdGang<'a>,
@@ -22,7 +22,7 @@ pub(super) fn store<'a, E: Element>(
     let registers = &gang.registers;
     match span.pattern {
         Pattern::Rows | Pattern::RepeatedRows => {
-            by_row_length!(registers, store_rows::<E>(registers, step.operands[0], span))
+            by_row_length!(registers.geometry.row, store_rows::<E>)(registers, step.operands[0], span)
         }
         _ => store_strided::<E>(registers, step, span),
     }
@@ -37,18 +37,60 @@ fn elements<E: Element>(step: &Step) -> impl Iterator<Item = (u64, Slot)> {
         .zip(step.operands[..usize::from(step.address.elements).min(MAX_ELEMENTS)].iter().copied())
 }
 
+/// A word of shared memory, at an address that is the same in every block.
+pub(super) fn store_fixed<'a>(gang: &SimdGang<'a>, step: &Step, context: &BlockContext<'a>) -> Result<(), Failure> {
+    let choose =
+        |pattern, row| (pattern == Pattern::Rows).then_some(by_row_length!(row, consecutive_rows::<u32>) as Shortcut);
+    gang.by_shortcut((step, context), step.operands[0], choose).map_or_else(|| store::<u32>(gang, step, context), Ok)
+}
+
+fn consecutive_rows<E: Element, const N: usize>(
+    registers: &RegisterFile,
+    value: Slot,
+    view: View,
+    offsets: &RowOffsets,
+) {
+    write_rows::<E, N>(registers, value, view, offsets, |_| {});
+}
+
 #[inline(never)]
 fn store_rows<E: Element, const N: usize>(registers: &RegisterFile, value: Slot, span: Span) {
+    write_rows::<E, N>(
+        registers,
+        value,
+        span.view,
+        span.row_offsets,
+        #[inline(always)]
+        |offset| span.prefetch(offset, size_of::<[E; N]>()),
+    );
+}
+
+#[inline(always)]
+fn write_rows<E: Element, const N: usize>(
+    registers: &RegisterFile,
+    value: Slot,
+    view: View,
+    offsets: &RowOffsets,
+    prefetch: impl Fn(u32),
+) {
     let (value, parts) = (registers.source::<E::Warp>(value), WARP_SIZE / N);
-    for warp in registers.warps() {
+    let write = |warp: usize, lanes: u32| {
         for part in 0..parts {
-            let (lanes, offset) =
-                (registers.active().warp(warp) >> (part * N), span.row_offsets[warp * parts + part].get());
-            if span.advance != 0 {
-                span.prefetch(offset, size_of::<[E; N]>());
-            }
-            write_run::<E, N>(span.view, offset, lanes, &value.words(warp)[part * N..][..N]);
+            let offset = offsets[warp * parts + part].get();
+            prefetch(offset);
+            write_run::<E, N>(view, offset, lanes >> (part * N), &value.words(warp)[part * N..][..N]);
         }
+    };
+    if *registers.active() == Mask::ALL {
+        (0..GANG_WARPS).for_each(
+            #[inline(always)]
+            |warp| write(warp, u32::MAX),
+        );
+    } else {
+        registers.warps().for_each(
+            #[inline(always)]
+            |warp| write(warp, registers.active().warp(warp)),
+        );
     }
 }
 
