@@ -81,7 +81,7 @@ impl<'a> View<'a> {
 
     /// Checks many offsets at once.
     #[inline(always)]
-    pub(crate) fn places<T: Pod, const N: usize>(self, offsets: &'a [u32; N]) -> Option<Places<'a, T, N>> {
+    pub(crate) fn places<T: Pod>(self, offsets: &'a [u32]) -> Option<Places<'a, T>> {
         let highest = offsets.iter().fold(0, |highest, &offset| offset.max(highest));
         self.slice(highest.into(), size_of::<T>() as u64).map(|_| Places { view: self, offsets, element: PhantomData })
     }
@@ -146,13 +146,13 @@ impl<'a> View<'a> {
 }
 
 /// Offsets at each of which a `T` lies within the view.
-pub(crate) struct Places<'a, T, const N: usize> {
+pub(crate) struct Places<'a, T> {
     view: View<'a>,
-    offsets: &'a [u32; N],
+    offsets: &'a [u32],
     element: PhantomData<T>,
 }
 
-impl<T: Pod, const N: usize> Places<'_, T, N> {
+impl<T: Pod> Places<'_, T> {
     #[inline(always)]
     pub(crate) fn get(&self, position: usize) -> T {
         // SAFETY: `View::places` has checked the offset, and any bytes are a valid `T`.
@@ -181,8 +181,8 @@ mod tests {
             assert_eq!(view.set(offset, 0_u32), None);
         }
         assert!(view.slice(1, u64::MAX).is_none());
-        assert_eq!(view.places::<u32, 2>(&[0, 6]).map(|places| places.get(1)), Some(0x0403_0201));
-        assert!(view.places::<u32, 2>(&[7, 0]).is_none());
+        assert_eq!(view.places::<u32>(&[0, 6]).map(|places| places.get(1)), Some(0x0403_0201));
+        assert!(view.places::<u32>(&[7, 0]).is_none());
     }
 
     #[test]

@@ -107,7 +107,7 @@ impl Prepared {
         let compiled = match (engine, self.variant(shape)) {
             (Engine::Reference, _) => return Ok(Runner::Reference),
             _ if engine == Engine::Simd || is_interpreted => None,
-            (Engine::Jit, _) if let Err(advice) = self.charging(Llvm::find) => {
+            (Engine::Jit, (_, None | Some(None))) if let Err(advice) = self.charging(Llvm::find) => {
                 return Err(Error::Unavailable(advice.into()));
             }
             (_, (_, Some(tried))) => tried,

@@ -15,8 +15,6 @@ mod llvm;
 mod place;
 mod plan;
 mod tasks;
-#[cfg(test)]
-mod tests;
 
 use std::any::Any;
 use std::sync::Arc;
@@ -108,9 +106,8 @@ impl Compiled {
 
     /// Roughly how long [`Compiled::new`] will take.
     pub(crate) fn estimate(program: &Program) -> Duration {
-        let accesses = program.instructions().filter(|instruction| instruction.shape.access().is_some()).count();
-        let others = program.instructions().count() + program.blocks.len() - accesses;
-        Duration::from_micros(15_000 + 1_500 * accesses as u64 + 300 * others as u64)
+        let weight = program.blocks.iter().map(plan::weight).sum::<usize>().min(plan::MAX_WEIGHT) as u64;
+        Duration::from_micros(18_000 + 250 * weight + weight * weight / 32)
     }
 
     pub(crate) fn listing(
@@ -159,7 +156,7 @@ impl Compiled {
 }
 
 fn tuned(program: &Program, control: &ControlFlow) -> Result<Program, Obstacle> {
-    if program.instructions().count() + program.blocks.len() > plan::MAX_SIZE {
+    if program.blocks.iter().map(plan::weight).sum::<usize>() > plan::MAX_WEIGHT {
         return Err(Obstacle::TooLarge);
     }
     let mut program = program.clone();

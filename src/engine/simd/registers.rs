@@ -263,20 +263,6 @@ impl RegisterFile {
         })
     }
 
-    /// Visits the same. For a whole gang the loop is written out, which saves a third of a short body's instructions.
-    #[inline(always)]
-    pub(super) fn for_each_warp(&self, visit: impl Fn(usize)) {
-        if self.warps == u8::MAX {
-            for warp in 0..GANG_WARPS {
-                visit(warp);
-            }
-        } else {
-            for warp in self.warps() {
-                visit(warp);
-            }
-        }
-    }
-
     #[inline(always)]
     fn head(&self, slot: Slot) -> &Head {
         debug_assert!((slot.0 as usize) < size_of_val(&*self.heads));
@@ -360,10 +346,9 @@ impl RegisterFile {
         Source { rows: head.rows, redirect: head.state.get().redirect.into(), owner: PhantomData }
     }
 
-    /// Where each warp finds a `B32` that is filled, if `is_input`, or else has all its rows whatever its form says.
+    /// Where each warp finds a `B32`: as its form says if `is_input`, and else in its own row.
     pub(super) fn row_offsets(&self, slot: Slot, is_input: bool) -> [RowOffset; GANG_WARPS] {
-        let row =
-            |warp: usize| if is_input { self.filled_source(slot).row(warp) } else { &self.rows::<Warp32>(slot)[warp] };
+        let row = |warp: usize| if is_input { self.source(slot).row(warp) } else { &self.rows::<Warp32>(slot)[warp] };
         std::array::from_fn(|warp| RowOffset((row(warp).as_ptr().addr() - self.storage.as_ptr().addr()) as u32))
     }
 

@@ -2,12 +2,14 @@
 
 mod barriers;
 mod collectives;
+mod compiling;
 mod faults;
+mod fusion;
 mod launches;
 mod progress;
 mod reconvergence;
 
-use warpline::{Device, Error, Fault, FaultKind, Launch};
+use warpline::{Device, Error, Fault, FaultKind, Launch, LaunchReport};
 
 use crate::engines::{HEADER, Setup, first_difference};
 
@@ -44,12 +46,16 @@ impl Case {
     }
 
     fn run(&self, device: &Device) -> Result<Vec<u32>, Error> {
+        self.run_with_report(device).map(|(output, _)| output)
+    }
+
+    fn run_with_report(&self, device: &Device) -> Result<(Vec<u32>, LaunchReport), Error> {
         let threads = u64::from(self.grid[0]) * u64::from(self.block.iter().product::<u32>());
         let output = device.zeroed::<u32>(threads.min(1 << 20) as usize)?;
         let memory = device.zeroed::<u8>(4096)?.named("memory");
         let launch = Launch::new(self.grid, self.block).arg(&output).arg(&memory);
-        device.load("rule.ptx", &self.ptx)?.kernel("rule")?.launch(&launch)?;
-        Ok(output.to_vec())
+        let report = device.load("rule.ptx", &self.ptx)?.kernel("rule")?.launch(&launch)?;
+        Ok((output.to_vec(), report))
     }
 
     fn outputs(&self) -> impl Iterator<Item = (Setup, Vec<u32>)> {

@@ -11,7 +11,7 @@ mod warp;
 
 use std::ops::Range;
 
-use warpline::{Device, Error, Launch};
+use warpline::{Device, Engine, Error, Launch};
 
 use crate::engines::{Setup, first_difference};
 use plan::Plan;
@@ -22,12 +22,15 @@ const STATEMENTS: usize = 60;
 #[test]
 fn every_engine_gives_the_same_bits() {
     let devices: Vec<(Setup, Device)> = Setup::all().map(|setup| (setup, setup.device())).collect();
-    for seed in seeds() {
-        if let Err(report) = compare(&devices, seed, STATEMENTS) {
+    let is_compiled = |&seed: &u64| {
+        compare(&devices, seed, STATEMENTS).unwrap_or_else(|report| {
             let shortest = (0..STATEMENTS).find_map(|statements| compare(&devices, seed, statements).err());
             panic!("{}\nTo repeat: WARPLINE_TEST_SEEDS={seed}", shortest.unwrap_or(report));
-        }
-    }
+        })
+    };
+    let (compiled, all) = (seeds().filter(is_compiled).count(), seeds().count());
+    println!("{compiled} of {all} kernels ran compiled");
+    assert!(!Engine::Jit.is_available() || compiled >= all / 4, "the rest say nothing about the jit engine");
 }
 
 fn seeds() -> Range<u64> {
@@ -39,29 +42,31 @@ fn seeds() -> Range<u64> {
     }
 }
 
-fn compare(devices: &[(Setup, Device)], seed: u64, statements: usize) -> Result<(), String> {
+/// Gives whether the kernel was compiled.
+fn compare(devices: &[(Setup, Device)], seed: u64, statements: usize) -> Result<bool, String> {
     let plan = Plan::new(seed);
     let ptx = function::module(&plan, statements);
     let report = |setup: &Setup, what: String| {
         format!("{ptx}\nSeed {seed}, grid {:?}, block {:?}, {setup:?}: {what}", plan.grid, plan.block)
     };
-    let mut oracle = None;
+    let (mut oracle, mut is_compiled) = (None, false);
     for (setup, device) in devices {
-        let found = run(device, &plan, &ptx).map_err(|error| report(setup, error.to_string()))?;
+        let (found, engine) = run(device, &plan, &ptx).map_err(|error| report(setup, error.to_string()))?;
+        is_compiled |= engine == Engine::Jit;
         let expected = oracle.get_or_insert_with(|| found.clone());
         if let Some(word) = first_difference(expected, &found) {
             let place = plan.describe(4 * word as u32);
             return Err(report(setup, format!("{place} is {:#x}, not {:#x}", found[word], expected[word])));
         }
     }
-    Ok(())
+    Ok(is_compiled)
 }
 
-fn run(device: &Device, plan: &Plan, ptx: &str) -> Result<Vec<u32>, Error> {
+fn run(device: &Device, plan: &Plan, ptx: &str) -> Result<(Vec<u32>, Engine), Error> {
     let kernel = device.load("random.ptx", ptx)?.kernel("random")?;
     let input = device.upload(&plan.input)?;
     // Not zeros, so that a store that is too wide shows, and so does an atomic `and`.
     let output = device.upload(&vec![0x4040_0000_u32; plan.output_bytes as usize / 4])?;
-    kernel.launch(&Launch::new(plan.grid, plan.block).arg(&input).arg(&output).arg(plan.argument))?;
-    Ok(output.to_vec())
+    let report = kernel.launch(&Launch::new(plan.grid, plan.block).arg(&input).arg(&output).arg(plan.argument))?;
+    Ok((output.to_vec(), report.engine))
 }

@@ -16,11 +16,11 @@ pub(super) use region::{Region, StopKind};
 pub(crate) use variant::Variant;
 
 use crate::analysis::{ControlFlow, Liveness, NanPayloads};
-use crate::ir::{Access, BlockId, Collective, Operand, Program, Reg, Shape, Space, Terminator};
+use crate::ir::{Access, Block, BlockId, Collective, Instruction, Operand, Program, Reg, Shape, Space, Terminator};
 use crate::ops::{Kind, Op, Type, WarpPrimitive};
 
-/// Instructions and stops in all regions. Compiling more would take LLVM many seconds.
-pub(super) const MAX_SIZE: usize = 20_000;
+/// The most [`weight`] in all regions. LLVM's time grows faster than that, to several seconds here.
+pub(super) const MAX_WEIGHT: usize = 12_000;
 /// Registers that are live at once, each of which takes up to 256 bytes of the host's stack.
 const MAX_LIVE: usize = 1024;
 const MAX_REVISIONS: usize = 64;
@@ -62,7 +62,7 @@ impl<'p> Plan<'p> {
         let mut plan = Plan {
             program,
             variant,
-            regions: Region::all(program, MAX_SIZE)?,
+            regions: Region::all(program, MAX_WEIGHT)?,
             liveness: Liveness::of(program),
             payloads: NanPayloads::of(program),
             accesses: program.instructions().filter(|instruction| instruction.shape.access().is_some()).count(),
@@ -73,7 +73,8 @@ impl<'p> Plan<'p> {
             forms: vec![None; program.registers.len()],
             splits: vec![false; program.blocks.len()],
         };
-        if plan.size() > MAX_SIZE
+        let blocks = plan.regions.iter().flat_map(Region::blocks);
+        if blocks.map(|(_, id)| weight(program.block(id))).sum::<usize>() > MAX_WEIGHT
             || plan.liveness.everywhere().is_some()
             || program.block_ids().any(|id| plan.liveness.at_start(id).len() > MAX_LIVE)
         {
@@ -83,12 +84,6 @@ impl<'p> Plan<'p> {
         plan.settle()?;
         obstacle::check_collectives(&plan, control)?;
         Ok(plan)
-    }
-
-    /// The instructions and stops of all regions.
-    pub(super) fn size(&self) -> usize {
-        let instructions = |(_, id): (usize, BlockId)| self.program.block(id).instructions.len();
-        self.regions.iter().map(|region| region.stops.len() + region.blocks().map(instructions).sum::<usize>()).sum()
     }
 
     fn find_fixed(&mut self, control: &ControlFlow) {
@@ -239,6 +234,14 @@ impl<'p> Plan<'p> {
             _ => Form::Varying,
         }
     }
+}
+
+/// LLVM's work on a block, in computations.
+pub(super) fn weight(block: &Block) -> usize {
+    let of = |instruction: &Instruction| if matches!(instruction.shape, Shape::Compute { .. }) { 1 } else { 10 };
+    let of_terminator =
+        if matches!(block.terminator, Terminator::Collective(_) | Terminator::Barrier(_)) { 10 } else { 3 };
+    block.instructions.iter().map(of).sum::<usize>() + of_terminator
 }
 
 fn origins(program: &Program) -> Vec<u32> {

@@ -113,7 +113,7 @@ impl<E: Element> Task for Load<E> {
                 } else if is_regular(offsets, 0) {
                     words.fill(view.get::<E>(offsets[0].into())?.into_word());
                 } else {
-                    let places = view.places::<E, _>(offsets)?;
+                    let places = view.places::<E>(offsets)?;
                     let is_dense = active.lanes.count_ones() >= 12;
                     each_lane(active.lanes, is_dense, |lane| words[lane] = places.get(lane).into_word());
                 }
@@ -135,7 +135,7 @@ impl<E: Element> Task for Store<E> {
                 if is_full && is_regular(offsets, E::BYTES) {
                     view.set(offsets[0].into(), words.map(E::from_word))?;
                 } else {
-                    let places = view.places::<E, _>(offsets)?;
+                    let places = view.places::<E>(offsets)?;
                     each_lane(active.lanes, is_full, |lane| places.set(lane, E::from_word(words[lane])));
                 }
             }
@@ -158,7 +158,7 @@ impl<W: Element + Into<u64>, const BYTES: usize> Task for Update<W, BYTES> {
                 simt::Update::<_, BYTES>::new(op, *kind, |lane| [b, c].map(|words| words[lane % WARP_SIZE].into()));
             let mut give = |lane: usize, old: u64| olds[lane % WARP_SIZE] = W::from_bits(old);
             if is_private && *kind == AtomicKind::Add && result.is_none() {
-                let places = view.places::<W, _>(offsets)?;
+                let places = view.places::<W>(offsets)?;
                 let sum = |lane: usize| W::from_bits(u64::wrapping_add(places.get(lane).into(), b[lane].into()));
                 each_lane(active.lanes, is_full, |lane| places.set(lane, sum(lane)));
             } else if !is_private && is_regular(offsets, 0) {

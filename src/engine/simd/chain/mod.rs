@@ -25,7 +25,7 @@ pub(super) struct Chain {
     /// The position of its route in each gang.
     number: usize,
     links: Box<[Link]>,
-    /// Slots that are read as they were before the chain.
+    /// Slots that are read as they were before the chain, but for those that never change.
     inputs: Box<[Slot]>,
     outputs: Box<[Slot]>,
     /// The same computations, for a watcher that must see each.
@@ -206,7 +206,8 @@ impl Chain {
                 let maker = made.iter().rfind(|&&(reg, _)| Operand::Reg(reg) == operands[position]);
                 match maker {
                     Some(&(_, link)) => links[link].result = Some(slot),
-                    None if inputs.contains(&slot) => {}
+                    None if inputs.contains(&slot)
+                        || matches!(operands[position], Operand::Constant(..) | Operand::Parameter(..)) => {}
                     None => inputs.push(slot),
                 }
                 Term { slot, is_input: maker.is_none() }

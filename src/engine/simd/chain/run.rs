@@ -66,6 +66,20 @@ fn on_sets<const N: usize>(registers: &RegisterFile, legs: &[Leg], firsts: u32) 
             macro_rules! set {
                 ($($rest:tt)*) => { each!((hand, leg, storage, first), $($rest)*) };
             }
+            macro_rules! compare {
+                ($method:ident) => {{
+                    let words = registers.predicate_words(leg.link.predicate);
+                    for (offset, a) in hand.iter().enumerate() {
+                        let (warp, b): (_, [f32x16; 2]) =
+                            (first + offset, cast(storage.row(leg.b[first + offset]).get()));
+                        let holds = lanes_where(
+                            #[inline(always)]
+                            |part| a[part].$method(b[part]),
+                        ) ^ leg.link.inverts;
+                        words[warp].update(|word| word ^ (word ^ holds) & registers.active().warp(warp));
+                    }
+                }};
+            }
             if leg.starts {
                 set!(f32x16, |_, start| start);
             }
@@ -86,6 +100,14 @@ fn on_sets<const N: usize>(registers: &RegisterFile, legs: &[Leg], firsts: u32) 
                 Action::Sqrt => set!(f32x16, |a| a.sqrt()),
                 Action::Rcp => set!(f32x16, |a| f32x16::ONE / a),
                 Action::Rsqrt => set!(f32x16, |a| f32x16::ONE / a.sqrt()),
+                Action::Saturate => set!(f32x16, |a| a.saturated()),
+                Action::Flush => set!(f32x16, |a| a.flushed()),
+                Action::Canonical => set!(f32x16, |a| a.canonical()),
+                Action::Equal => compare!(simd_eq),
+                Action::Less => compare!(simd_lt),
+                Action::Greater => compare!(simd_gt),
+                Action::LessOrEqual => compare!(simd_le),
+                Action::GreaterOrEqual => compare!(simd_ge),
                 Action::IntegerAdd => set!(u32x16, |a, b| a + b),
                 Action::IntegerSub => set!(u32x16, |a, b| a - b),
                 Action::IntegerMul => set!(u32x16, |a, b| a * b),
@@ -121,32 +143,19 @@ fn roomy<const N: usize>(hand: &mut Hand<N>, leg: &Leg, registers: &RegisterFile
     macro_rules! set {
         ($($rest:tt)*) => { each!((hand, leg, storage, first), $($rest)*) };
     }
-    macro_rules! compare {
-        ($method:ident) => {
-            for (warp, a) in (first..).zip(hand) {
-                let b: [f32x16; 2] = cast(storage.row(leg.b[warp]).get());
-                let holds = lanes_where(
-                    #[inline(always)]
-                    |part| a[part].$method(b[part]),
-                ) ^ leg.link.inverts;
-                let (word, active) =
-                    (&registers.predicate_words(leg.link.predicate)[warp], registers.active().warp(warp));
-                word.set(word.get() & !active | holds & active);
-            }
-        };
-    }
     match leg.action {
         Action::Min => set!(f32x16, |a, b| a.pick::<true>(b)),
         Action::Max => set!(f32x16, |a, b| a.pick::<false>(b)),
-        Action::Saturate => set!(f32x16, |a| a.saturated()),
         Action::Exp2 => set!(f32x16, |a| exp2(a)),
-        Action::Flush => set!(f32x16, |a| a.flushed()),
-        Action::Canonical => set!(f32x16, |a| a.canonical()),
         Action::MulAddDown => {
-            let (before, mut is_wrong) = (*hand, u32x16::ZERO);
-            set!(f32x16, |a, b, c| fused_down(a, b, c, &mut is_wrong));
-            if is_wrong != u32x16::ZERO {
-                *hand = fused_down_by_definition(before, leg, storage, first);
+            for (warp, held) in (first..).zip(hand) {
+                let [b, c]: [[f32x16; 2]; 2] =
+                    [cast(storage.row(leg.b[warp]).get()), cast(storage.row(leg.c[warp]).get())];
+                let mut is_wrong = u32x16::ZERO;
+                let near =
+                    [fused_down(held[0], b[0], c[0], &mut is_wrong), fused_down(held[1], b[1], c[1], &mut is_wrong)];
+                *held =
+                    if is_wrong == u32x16::ZERO { near } else { fused_down_by_definition(held, leg, storage, warp) };
             }
         }
         Action::Select => {
@@ -155,11 +164,6 @@ fn roomy<const N: usize>(hand: &mut Hand<N>, leg: &Leg, registers: &RegisterFile
                 *held = cast(cast::<_, Warp32>(*held).where_set(lanes, storage.row(leg.b[warp]).get()));
             }
         }
-        Action::Equal => compare!(simd_eq),
-        Action::Less => compare!(simd_lt),
-        Action::Greater => compare!(simd_gt),
-        Action::LessOrEqual => compare!(simd_le),
-        Action::GreaterOrEqual => compare!(simd_ge),
         _ => {}
     }
 }
@@ -173,10 +177,8 @@ fn blend<const N: usize>(hand: &mut Hand<N>, leg: &Leg, registers: &RegisterFile
 }
 
 #[inline(never)]
-fn fused_down_by_definition<const N: usize>(hand: Hand<N>, leg: &Leg, storage: Storage, first: usize) -> Hand<N> {
-    std::array::from_fn(|warp| {
-        let [b, c] = [leg.b, leg.c].map(|rows| storage.row(rows[first + warp]).get());
-        let [a, b, c]: [[f32; WARP_SIZE]; 3] = [cast(hand[warp]), cast(b), cast(c)];
-        cast::<[f32; WARP_SIZE], _>(std::array::from_fn(|lane| Rounding::Down.fma_f32(a[lane], b[lane], c[lane])))
-    })
+fn fused_down_by_definition(a: &[f32x16; 2], leg: &Leg, storage: Storage, warp: usize) -> [f32x16; 2] {
+    let [b, c] = [&leg.b, &leg.c].map(|rows| storage.row(rows[warp]).get());
+    let [a, b, c]: [[f32; WARP_SIZE]; 3] = [cast(*a), cast(b), cast(c)];
+    cast::<[f32; WARP_SIZE], _>(std::array::from_fn(|lane| Rounding::Down.fma_f32(a[lane], b[lane], c[lane])))
 }

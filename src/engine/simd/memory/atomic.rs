@@ -60,7 +60,7 @@ pub(super) fn atomic<'a, E: Element, const BYTES: usize>(
 /// A whole warp's sums in the block's own memory, whose results are not needed, as in a histogram.
 #[inline(never)]
 fn count<E: Element>(view: View, offsets: &[u32; WARP_SIZE], amounts: Source<E::Warp>, warp: usize) {
-    let Some(places) = view.places::<E, _>(offsets) else { return };
+    let Some(places) = view.places::<E>(offsets) else { return };
     for (lane, amount) in amounts.words(warp).iter().enumerate() {
         places.set(lane, E::from_bits(u64::wrapping_add(places.get(lane).into_word().into(), amount.get().into())));
     }

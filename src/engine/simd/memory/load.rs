@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use bytemuck::Pod;
+
 use super::super::SimdGang;
 use super::super::affine::Affine;
 use super::super::registers::{RegisterFile, Rows, Slot, words_of};
@@ -12,7 +14,7 @@ use super::plan::{Pattern, RowOffsets, Shortcut, Span};
 use super::{Element, HALF, Word, by_row_length};
 use crate::memory::View;
 use crate::ops::WARP_SIZE;
-use crate::simt::{BlockContext, Failure};
+use crate::simt::{BlockContext, Failure, GANG_WARPS};
 
 pub(super) fn load<'a, E: Element>(
     gang: &SimdGang<'a>,
@@ -54,20 +56,10 @@ fn load_uniform<E: Element>(registers: &RegisterFile, step: &Step, view: View) {
     }
 }
 
-/// Reads `N` consecutive elements into the `part`th run of `N` lanes.
+/// Sets the `part`th run of `N` lanes.
 #[inline(always)]
-fn read_run<E: Element, const N: usize>(view: View, offset: u32, row: &Cell<E::Warp>, part: usize) {
-    if let Some(elements) = view.get::<[E; N]>(offset.into()) {
-        words_of(row)[part * N..][..N].iter().zip(&elements).for_each(|(word, element)| word.set(element.into_word()));
-    }
-}
-
-/// Reads one element into the `part`th run of `N` lanes.
-#[inline(always)]
-fn broadcast<E: Element, const N: usize>(view: View, offset: u32, row: &Cell<E::Warp>, part: usize) {
-    if let Some(element) = view.get::<E>(offset.into()) {
-        words_of(row)[part * N..][..N].iter().for_each(|word| word.set(element.into_word()));
-    }
+fn set_run<E: Element, const N: usize>(row: &Cell<E::Warp>, part: usize, elements: [E; N]) {
+    words_of(row)[part * N..][..N].iter().zip(&elements).for_each(|(word, element)| word.set(element.into_word()));
 }
 
 /// A word of shared memory, at an address that is the same in every block.
@@ -85,23 +77,30 @@ pub(super) fn load_fixed<'a>(gang: &SimdGang<'a>, step: &Step, context: &BlockCo
     load::<u32>(gang, step, context)
 }
 
-/// Visits each run of `N` lanes in the active warps, with its offset.
+/// Loads a `T` for each run of `N` lanes in the active warps, and makes the run's elements from it and its offset.
 #[inline(always)]
-fn each_run<W: Warp, const N: usize>(
-    registers: &RegisterFile,
-    result: Slot,
-    offsets: &RowOffsets,
-    visit: impl Fn(u32, &Cell<W>, usize),
+fn each_run<E: Element, T: Pod, const N: usize>(
+    (registers, result): (&RegisterFile, Slot),
+    (view, offsets): (View, &RowOffsets),
+    elements_of: impl Fn(T, u32) -> [E; N],
 ) {
-    let (rows, parts) = (registers.overwrite::<W>(result), WARP_SIZE / N);
-    registers.for_each_warp(
-        #[inline(always)]
-        |warp| {
-            for part in 0..parts {
-                visit(offsets[warp * parts + part].get(), &rows[warp], part);
-            }
-        },
-    );
+    let (rows, parts, offsets) = (registers.overwrite::<E::Warp>(result), WARP_SIZE / N, offsets.borrow());
+    // For a whole gang, one check and a loop that is written out save half of the instructions.
+    if registers.warp_set() == u8::MAX
+        && let Some(places) = view.places::<T>(&offsets[..GANG_WARPS * parts])
+    {
+        for run in 0..GANG_WARPS * parts {
+            set_run(&rows[run / parts], run % parts, elements_of(places.get(run), offsets[run]));
+        }
+        return;
+    }
+    for warp in registers.warps() {
+        for part in 0..parts {
+            let offset = offsets[warp * parts + part];
+            let Some(loaded) = view.get::<T>(offset.into()) else { return };
+            set_run(&rows[warp], part, elements_of(loaded, offset));
+        }
+    }
 }
 
 fn consecutive_rows<E: Element, const N: usize>(
@@ -110,18 +109,13 @@ fn consecutive_rows<E: Element, const N: usize>(
     view: View,
     offsets: &RowOffsets,
 ) {
-    each_run::<_, N>(
-        registers,
-        result,
-        offsets,
-        #[inline(always)]
-        |offset, row, part| read_run::<E, N>(view, offset, row, part),
-    );
+    each_run::<E, [E; N], N>((registers, result), (view, offsets), |elements, _| elements);
 }
 
 fn repeated_rows<E: Element, const N: usize>(registers: &RegisterFile, result: Slot, view: View, offsets: &RowOffsets) {
+    let Some(elements) = view.get::<[E; N]>(offsets.borrow()[0].into()) else { return };
     let row = registers.overwrite_repeated(result);
-    (0..WARP_SIZE / N).for_each(|part| read_run::<E, N>(view, offsets[0].get(), row, part));
+    (0..WARP_SIZE / N).for_each(|part| set_run(row, part, elements));
 }
 
 fn broadcast_rows<E: Element, const N: usize>(
@@ -130,13 +124,7 @@ fn broadcast_rows<E: Element, const N: usize>(
     view: View,
     offsets: &RowOffsets,
 ) {
-    each_run::<_, N>(
-        registers,
-        result,
-        offsets,
-        #[inline(always)]
-        |offset, row, part| broadcast::<E, N>(view, offset, row, part),
-    );
+    each_run::<E, E, N>((registers, result), (view, offsets), |element, _| [element; N]);
 }
 
 #[inline(never)]
@@ -146,14 +134,13 @@ fn load_rows<E: Element, const N: usize>(registers: &RegisterFile, result: Slot,
         Pattern::RepeatedRows => repeated_rows::<E, N>(registers, result, view, row_offsets),
         Pattern::Broadcasts => broadcast_rows::<E, N>(registers, result, view, row_offsets),
         _ if span.advance == 0 => consecutive_rows::<E, N>(registers, result, view, row_offsets),
-        _ => each_run::<_, N>(
-            registers,
-            result,
-            row_offsets,
+        _ => each_run::<E, [E; N], N>(
+            (registers, result),
+            (view, row_offsets),
             #[inline(always)]
-            |offset, row, part| {
+            |elements, offset| {
                 span.prefetch(offset, size_of::<[E; N]>());
-                read_run::<E, N>(view, offset, row, part)
+                elements
             },
         ),
     }
@@ -161,7 +148,7 @@ fn load_rows<E: Element, const N: usize>(registers: &RegisterFile, result: Slot,
 
 #[inline(always)]
 fn gather<E: Element, const N: usize>(view: View, offsets: &[u32; N], words: &[Cell<Word<E>>]) {
-    if let Some(places) = view.places::<E, N>(offsets) {
+    if let Some(places) = view.places::<E>(offsets) {
         words.iter().take(N).enumerate().for_each(|(lane, word)| word.set(places.get(lane).into_word()));
     }
 }
@@ -228,9 +215,9 @@ fn load_halves<E: Element>(view: View, offsets: Warp32, row: &Cell<E::Warp>) {
     for (part, offsets) in offsets.0.into_iter().enumerate() {
         let [first, .., last] = offsets.to_array();
         if last.wrapping_sub(first) == (HALF as u32 - 1) * E::BYTES && is_regular(offsets, E::BYTES) {
-            read_run::<E, HALF>(view, first, row, part);
+            view.get::<[E; HALF]>(first.into()).into_iter().for_each(|elements| set_run(row, part, elements));
         } else if last == first && is_regular(offsets, 0) {
-            broadcast::<E, HALF>(view, first, row, part);
+            view.get::<E>(first.into()).into_iter().for_each(|element| set_run(row, part, [element; HALF]));
         } else {
             gather::<E, _>(view, offsets.as_array(), &words_of(row)[part * HALF..][..HALF]);
         }

@@ -1,6 +1,6 @@
 //! Affine accesses. An instruction's strides seldom change, so what follows from them is worked out once.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
 use super::super::SimdGang;
 use super::super::affine::{Affine, Strides};
@@ -45,7 +45,7 @@ pub(in super::super) struct Plan<'a> {
 pub(super) type Shortcut = fn(&RegisterFile, Slot, View, &RowOffsets);
 
 /// The offset in the span of the first lane of each row.
-pub(super) type RowOffsets = [Cell<u32>; GANG_THREADS / MIN_ROW];
+pub(super) type RowOffsets = RefCell<[u32; GANG_THREADS / MIN_ROW]>;
 
 #[derive(Clone, Copy, Default)]
 struct SpanLayout {
@@ -90,8 +90,8 @@ impl<'a> Plan<'a> {
         self.key.set(key);
         self.layout.set(SpanLayout::new(key, slots, class, geometry).unwrap_or_default());
         let offsets = self.layout.get().offsets();
-        for (offset, thread) in self.row_offsets.iter().zip((0..GANG_THREADS).step_by(geometry.row)) {
-            offset.set(offsets.at(geometry, thread) as u32);
+        for (offset, thread) in self.row_offsets.borrow_mut().iter_mut().zip((0..GANG_THREADS).step_by(geometry.row)) {
+            *offset = offsets.at(geometry, thread) as u32;
         }
     }
 }
@@ -195,8 +195,11 @@ impl<'a> SimdGang<'a> {
     #[inline(never)]
     fn active_reach(&self, slots: &AddressSlots) -> Option<u64> {
         let (plan, row) = (self.plan(slots), self.registers.geometry.row);
-        let of_warp = |warp: usize| plan.row_offsets.iter().skip(warp * WARP_SIZE / row).take(WARP_SIZE / row);
-        let last = self.registers.warps().flat_map(of_warp).map(Cell::get).max()?;
+        let (offsets, parts) = (plan.row_offsets.borrow(), WARP_SIZE / row);
+        let mut last = 0;
+        for warp in self.registers.warps() {
+            last = offsets.get(warp * parts..(warp + 1) * parts)?.iter().fold(last, |last, &offset| last.max(offset));
+        }
         (plan.layout.get().pattern == Pattern::Rows).then_some(u64::from(last) + row as u64 * u64::from(slots.bytes))
     }
 

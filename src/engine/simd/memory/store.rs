@@ -73,25 +73,30 @@ fn write_rows<E: Element, const N: usize>(
     offsets: &RowOffsets,
     prefetch: impl Fn(u32),
 ) {
-    let (value, parts) = (registers.source::<E::Warp>(value), WARP_SIZE / N);
-    let write = |warp: usize, lanes: u32| {
-        for part in 0..parts {
-            let offset = offsets[warp * parts + part].get();
-            prefetch(offset);
-            write_run::<E, N>(view, offset, lanes >> (part * N), &value.words(warp)[part * N..][..N]);
+    let (value, parts, offsets) = (registers.source::<E::Warp>(value), WARP_SIZE / N, offsets.borrow());
+    if *registers.active() == Mask::ALL
+        && let Some(places) = view.places::<[E; N]>(&offsets[..GANG_WARPS * parts])
+    {
+        for run in 0..GANG_WARPS * parts {
+            prefetch(offsets[run]);
+            places.set(run, elements_of(&value.words(run / parts)[run % parts * N..][..N]));
         }
-    };
-    if *registers.active() == Mask::ALL {
-        (0..GANG_WARPS).for_each(
-            #[inline(always)]
-            |warp| write(warp, u32::MAX),
-        );
-    } else {
-        registers.warps().for_each(
-            #[inline(always)]
-            |warp| write(warp, registers.active().warp(warp)),
-        );
+        return;
     }
+    for warp in registers.warps() {
+        for part in 0..parts {
+            let (lanes, offset) = (registers.active().warp(warp) >> (part * N), offsets[warp * parts + part]);
+            prefetch(offset);
+            write_run::<E, N>(view, offset, lanes, &value.words(warp)[part * N..][..N]);
+        }
+    }
+}
+
+#[inline(always)]
+fn elements_of<E: Element, const N: usize>(words: &[Cell<Word<E>>]) -> [E; N] {
+    let mut elements = [E::zeroed(); N];
+    elements.iter_mut().zip(words).for_each(|(element, word)| *element = E::from_word(word.get()));
+    elements
 }
 
 /// Writes those of `N` consecutive elements whose bit in `lanes` is set.
@@ -99,9 +104,7 @@ fn write_rows<E: Element, const N: usize>(
 fn write_run<E: Element, const N: usize>(view: View, offset: u32, lanes: u32, words: &[Cell<Word<E>>]) {
     let all = u32::MAX >> (WARP_SIZE - N);
     if lanes & all == all {
-        let mut elements = [E::zeroed(); N];
-        elements.iter_mut().zip(words).for_each(|(element, word)| *element = E::from_word(word.get()));
-        view.set(offset.into(), elements);
+        view.set(offset.into(), elements_of::<E, N>(words));
     } else {
         for lane in bits(lanes & all) {
             view.set(u64::from(offset) + lane as u64 * u64::from(E::BYTES), E::from_word(words[lane % N].get()));

@@ -1,0 +1,111 @@
+//! Which kernels the `jit` engine compiles, and when `auto` moves to it.
+
+use warpline::{Device, Engine, FaultKind, Launch};
+
+use super::Case;
+use crate::support::Folder;
+
+impl Case {
+    /// The engine that runs the kernel when `jit` is asked for. Without LLVM there is nothing to check.
+    #[track_caller]
+    fn runs_on(&self, expected: Engine) -> &Case {
+        if Engine::Jit.is_available() {
+            let device = Device::builder().engine(Engine::Jit).build().unwrap();
+            assert_eq!(self.run_with_report(&device).unwrap().1.engine, expected);
+        }
+        self
+    }
+}
+
+#[test]
+fn lanes_of_one_warp_may_wait_at_different_barriers() {
+    let body = "mov.u32 %z, tile; mad.lo.u32 %y, %t, 4, %z; and.b32 %i, %t, 1; setp.eq.u32 %p, %i, 0; @%p bra even;
+        st.shared.u32 [%y], %t; mov.u32 %i, 100; barrier.sync 0; bra both;
+        even: st.shared.u32 [%y], 7; mov.u32 %i, 200; barrier.sync 0;
+        both: xor.b32 %x, %y, 4; ld.shared.u32 %x, [%x]; barrier.sync 0; add.u32 %x, %x, %i;";
+    Case::new(1, 70, body).runs_on(Engine::Jit).gives(|thread| if thread % 2 == 0 { thread + 201 } else { 107 });
+}
+
+#[test]
+fn a_shuffle_among_some_lanes_before_a_barrier_is_compiled() {
+    let body = |members: u32| {
+        format!(
+            "setp.ge.u32 %p, %lane, 8; @%p bra meet;
+            shfl.sync.bfly.b32 %x, %t, 1, 31, {members}; // here
+            meet: barrier.sync 0;"
+        )
+    };
+    Case::new(1, 64, &body(0xff)).runs_on(Engine::Jit).gives(|thread| if thread % 32 < 8 { thread ^ 1 } else { 0 });
+    Case::new(1, 64, &body(0x1ff)).faults(FaultKind::Deadlock, 0, 0, "16 for other lanes");
+}
+
+#[test]
+fn an_index_that_wraps_inside_a_warp_is_not_taken_for_consecutive() {
+    let body = "sub.u32 %i, %t, 5; mad.wide.u32 %at, %i, 4, %mem; setp.lt.u32 %p, %i, 20; selp.u32 %x, 1, 2, %p;
+        @%p ld.global.u32 %y, [%at]; add.u32 %i, %t, 0x7ffffff0; setp.gt.s32 %p, %i, 0; @%p add.u32 %x, %x, 10;";
+    let expected = |thread: u32| 2 - u32::from((5..25).contains(&thread)) + 10 * u32::from(thread < 16);
+    Case::new(1, 32, body).runs_on(Engine::Jit).gives(expected);
+}
+
+#[test]
+fn kernels_that_need_the_scheduler_say_that_they_were_interpreted() {
+    let polls = "wait: ld.volatile.global.u32 %x, [%mem]; setp.ne.u32 %p, %x, 0; @%p bra wait;";
+    let meets_across_a_branch =
+        "setp.lt.u32 %p, %lane, 16; @%p bra low; shfl.sync.bfly.b32 %x, %t, 16, 31, -1; bra done;
+        low: shfl.sync.bfly.b32 %x, %t, 16, 31, -1; done:";
+    for body in [polls, "bar.sync 1, 64;", meets_across_a_branch] {
+        Case::new(1, 64, body).runs_on(Engine::Simd);
+    }
+}
+
+#[test]
+fn code_for_any_shape_of_block_serves_after_a_few_shapes() {
+    let engine = if Engine::Jit.is_available() { Engine::Jit } else { Engine::Simd };
+    let device = Device::builder().engine(engine).build().unwrap();
+    let body =
+        "mov.u32 %z, tile; mad.lo.u32 %z, %t, 4, %z; st.shared.u32 [%z], %t; bar.sync 0; ld.shared.u32 %x, [%z];";
+    let kernel = device.load("rule.ptx", &Case::new(1, 1, body).ptx).unwrap().kernel("rule").unwrap();
+    let shapes = [[32, 1, 1], [16, 4, 1], [8, 8, 2], [5, 3, 1], [33, 1, 1], [7, 9, 3], [1024, 1, 1], [1, 1, 1]];
+    for (position, block) in shapes.into_iter().enumerate() {
+        let output = device.zeroed::<u32>(block.iter().product::<u32>() as usize).unwrap();
+        let report = kernel.launch(&Launch::new([1, 1, 1], block).arg(&output).arg(0_u64)).unwrap();
+        assert_eq!((report.engine, output.to_vec()), (engine, Vec::from_iter(0..block.iter().product())));
+        assert!(position < 5 || report.prepare_seconds == 0.0, "{block:?} was compiled for");
+    }
+}
+
+#[test]
+fn auto_interprets_one_block_and_finishes_a_long_grid_compiled() {
+    let body = "again: mad.lo.u32 %x, %x, %x, %t; add.u32 %i, %i, 1; setp.lt.u32 %p, %i, 5000; @%p bra again;";
+    let expected = |thread: u32| (0..5000).fold(0_u32, |x, _| x.wrapping_mul(x).wrapping_add(thread));
+    let (device, expected) = (Device::new().unwrap(), Vec::from_iter((0..256).map(expected)));
+    assert_eq!(Case::new(1, 256, body).run_with_report(&device).unwrap().1.engine, Engine::Simd);
+    if Engine::Jit.is_available() {
+        let (output, report) = Case::new(4000, 256, body).run_with_report(&device).unwrap();
+        assert_eq!(report.engine, Engine::Jit);
+        assert!(output.chunks(256).all(|block| block == expected));
+    }
+}
+
+#[test]
+fn without_llvm_auto_interprets_and_jit_says_what_to_install() {
+    let folder = Folder::new();
+    let run = |arguments: &str| -> crate::support::Outcome {
+        folder.command(arguments).env("WARPLINE_LLVM", folder.path("none.so")).output().unwrap().into()
+    };
+    assert_eq!(run("run saxpy --size 1000 --json").status(0).json()["launches"][0]["engine"], "simd");
+    run("run saxpy --size 1000 --engine jit").status(2).says(&["none.so", "LLVM 15 to 22", "rustup"]);
+    run("list").status(0).says(&["Kernels are interpreted"]);
+}
+
+#[test]
+fn inspect_shows_the_generated_code_or_why_there_is_none() {
+    let folder = Folder::new();
+    folder.write("plain.ptx", Case::new(1, 1, "mov.u32 %x, %t;").ptx);
+    folder.write("named.ptx", Case::new(1, 1, "bar.sync 1, 64;").ptx);
+    if Engine::Jit.is_available() {
+        folder.run("inspect plain.ptx --llvm --block 64").status(0).says(&["define", "<32 x i32>"]);
+        folder.run("inspect plain.ptx --asm").status(0).says(&["region0:"]);
+        folder.run("inspect named.ptx --asm").status(0).says(&["is not compiled", "barriers"]);
+    }
+}
