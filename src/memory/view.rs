@@ -61,7 +61,15 @@ impl<'a> View<'a> {
     /// All but the first `count` bytes.
     #[inline(always)]
     pub(crate) fn skip(self, count: u64) -> View<'a> {
-        self.slice(count, self.len.saturating_sub(count)).unwrap_or(View::EMPTY)
+        let count = count.min(self.len);
+        // SAFETY: the offset is within this view, or at its end.
+        View { start: unsafe { self.start.add(count as usize) }, len: self.len - count, owner: PhantomData }
+    }
+
+    /// At most the first `count` bytes.
+    #[inline(always)]
+    pub(crate) fn take(self, count: u64) -> View<'a> {
+        View { len: self.len.min(count), ..self }
     }
 
     #[inline(always)]

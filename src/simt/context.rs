@@ -56,7 +56,7 @@ impl<'a> BlockContext<'a> {
 
     #[inline(always)]
     pub(crate) fn shared(&self) -> View<'_> {
-        self.shared.as_ref().and_then(|arena| arena.view().slice(0, self.shared_bytes)).unwrap_or(View::EMPTY)
+        self.shared.as_ref().map_or(View::EMPTY, |arena| arena.view().take(self.shared_bytes))
     }
 
     /// The local memory of whole warps, at [`local_stride`] from one thread to the next.

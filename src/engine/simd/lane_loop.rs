@@ -13,8 +13,8 @@ use super::step::Step;
 use crate::analysis::Liveness;
 use crate::ir::{BlockId, Operand, Program, Reg, Shape, Space, Terminator};
 use crate::memory::Region;
-use crate::ops::{Class, Kind, Lane, MAX_OPERANDS, Op, Primitive, Type};
-use crate::simt::{BlockContext, Target};
+use crate::ops::{Class, Kind, Lane, MAX_OPERANDS, Op, Primitive, Type, WARP_SIZE};
+use crate::simt::{BlockContext, Mask, Target};
 
 /// An index into the values of one lane, which needs no bounds check.
 type Local = u8;
@@ -129,7 +129,7 @@ impl LaneLoop {
             written.extend(written.iter().all(|&(known, _)| known != reg).then_some((reg, result)));
             operations.push(Operation { shape: shape.clone(), slots: step.address, operands, result: result.local });
         }
-        let condition = place(*condition, true)?;
+        let (condition, operations) = (place(*condition, true)?, by_depth(operations));
         let is_final = |reg: Reg| liveness.at_start(targets[1 - side]).binary_search(&reg).is_ok();
         written.retain(|&(reg, _)| liveness.is_live_after(terminator, reg));
         written.sort_by_key(|&(reg, _)| !is_final(reg));
@@ -137,7 +137,7 @@ impl LaneLoop {
         let is_address =
             |operand: Operand| accesses().any(|access| access.address.operands().any(|part| part == operand));
         Some(LaneLoop {
-            operations: operations.into(),
+            operations,
             addresses: inputs.iter().filter(|input| is_address(input.0)).map(|input| input.1.slot).collect(),
             inputs: inputs.into_iter().map(|input| input.1).collect(),
             final_outputs: written.iter().filter(|&&(reg, _)| is_final(reg)).count(),
@@ -176,7 +176,8 @@ impl LaneLoop {
                 _ => own_inputs.push(input),
             }
         }
-        let (mut results, mut work) = (Vec::with_capacity(registers.active().count() * (self.final_outputs + 1)), 0);
+        let mut results = Vec::with_capacity(registers.active().count() * self.final_outputs);
+        let (mut repeating, mut work) = (Mask::NONE, 0);
         for thread in registers.active().threads() {
             for &Place { class, slot, local } in &own_inputs {
                 locals[usize::from(local)] = registers.value(class, slot, thread);
@@ -190,15 +191,33 @@ impl LaneLoop {
                 }
             };
             let needed = if goes_on { &self.outputs[..] } else { &self.outputs[..self.final_outputs] };
-            results.extend(
-                needed.iter().chain([&self.condition]).map(|place| (thread, place, locals[usize::from(place.local)])),
-            );
+            for place in needed {
+                results.push((thread, place, locals[usize::from(place.local)]));
+            }
+            repeating |= Mask::in_warp(thread / WARP_SIZE, u32::from(goes_on) << (thread % WARP_SIZE));
         }
-        results
-            .into_iter()
-            .for_each(|(thread, place, value)| registers.set_value(place.class, place.slot, thread, value));
+        for (thread, place, value) in results {
+            registers.set_value(place.class, place.slot, thread, value);
+        }
+        registers.write_predicate(self.condition.slot, repeating ^ Mask::all_if(self.repeats_on == 0));
         Some(())
     }
+}
+
+/// Puts each operation as early as it can be, so that loads which miss the cache stand side by side and overlap.
+fn by_depth(operations: Vec<Operation>) -> Box<[Operation]> {
+    let [mut written, mut read]: [Locals; 2] = [[0; _]; 2];
+    let with_depth = |operation: Operation| {
+        let (operands, result) = (operation.operands.map(usize::from), usize::from(operation.result));
+        let depth =
+            operands.iter().fold(written[result].max(read[result]), |depth, &operand| depth.max(written[operand])) + 1;
+        operands.into_iter().for_each(|operand| read[operand] = read[operand].max(depth));
+        written[result] = depth;
+        (depth, operation)
+    };
+    let mut operations: Vec<(u64, Operation)> = operations.into_iter().map(with_depth).collect();
+    operations.sort_by_key(|&(depth, _)| depth);
+    operations.into_iter().map(|(_, operation)| operation).collect()
 }
 
 impl Operation {

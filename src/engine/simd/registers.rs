@@ -207,9 +207,10 @@ pub(super) struct RegisterFile {
 
 impl RegisterFile {
     pub(super) fn new(table: &SlotTable, geometry: Geometry) -> Result<RegisterFile, OutOfMemory> {
-        // In units of a `B32`'s row: the size of one row, and how many a slot has.
+        // In units of a `B32`'s row: the size of one row, and how many a slot takes. With a spare one, the last rows of
+        // all slots do not crowd into the same few sets of the cache.
         let shape = |&(class, varies): &(Class, bool)| {
-            (if class == Class::B64 { 2 } else { 1 }, if varies { GANG_WARPS } else { 1 })
+            (if class == Class::B64 { 2 } else { 1 }, if varies { GANG_WARPS + 1 } else { 1 })
         };
         let storage: Vec<Cell<Warp32>> =
             zeroed_vec(table.numbers.iter().map(shape).map(|(size, rows)| size * rows).sum())?;

@@ -129,6 +129,12 @@ pub(super) fn assemble<V: Vector>(part_at: impl Fn(usize) -> V) -> V::Warp {
 /// The lanes in which a comparison holds.
 #[inline(always)]
 pub(super) fn lanes_where<V: Vector>(test: impl Fn(usize) -> V) -> u32 {
+    if V::Warp::CLASS == Class::B64 && !cfg!(target_feature = "avx512f") {
+        // The compiler makes slow code of gathering eight small masks.
+        let wide = assemble(test).words();
+        let Warp32([low, high]) = Warp32::from_fn(|lane| wide[lane].into());
+        return low.lane_bits() | high.lane_bits() << 16;
+    }
     let mut lanes = 0;
     for part in 0..WARP_SIZE / V::LANES {
         lanes |= test(part).lane_bits() << (part * V::LANES);

@@ -168,11 +168,15 @@ fn can_join(instruction: &Instruction, produced: &HashSet<Reg>) -> bool {
 
 /// How many of the first instructions form a chain.
 pub(super) fn length(instructions: &[Instruction]) -> usize {
-    let mut produced = HashSet::new();
+    let (mut produced, mut inputs) = (HashSet::new(), HashSet::new());
     let joins = |instruction: &&Instruction| {
         let joins = can_join(instruction, &produced);
+        inputs.extend(
+            instruction.shape.operands().filter(|operand| operand.reg().is_none_or(|reg| !produced.contains(&reg))),
+        );
         produced.extend(instruction.shape.results());
-        joins
+        // A route has one bit for each input.
+        joins && inputs.len() < u64::BITS as usize
     };
     instructions.iter().take(schedule::MAX_LENGTH).take_while(joins).count()
 }

@@ -32,8 +32,8 @@ pub(super) enum Ending {
 
 #[derive(Default)]
 pub(in super::super) struct Route {
-    /// Which inputs have one row for all warps, and which outputs are protected.
-    made_for: Cell<Option<[u128; 2]>>,
+    /// Which inputs have one row for all warps, and which outputs are protected, each after a leading one.
+    made_for: [Cell<u64>; 2],
     legs: RefCell<Vec<Leg>>,
 }
 
@@ -41,19 +41,20 @@ impl Route {
     /// Readies the chain's slots. The outputs' forms stay as they were, since an input may share a slot with one.
     #[inline(always)]
     pub(super) fn ready(&self, chain: &Chain, registers: &RegisterFile) -> Ref<'_, Vec<Leg>> {
-        let [mut repeated, mut protected] = [0_u128; 2];
+        let [mut repeated, mut protected] = [1_u64; 2];
         if registers.protects_any() {
             for &slot in &chain.outputs {
-                protected = protected << 1 | u128::from(registers.is_protected(slot));
+                protected = protected << 1 | u64::from(registers.is_protected(slot));
                 if protected & 1 != 0 {
                     registers.modify::<Warp32>(slot);
                 }
             }
         }
         for &slot in &chain.inputs {
-            repeated = repeated << 1 | u128::from(registers.source::<Warp32>(slot).is_repeated());
+            repeated = repeated << 1 | u64::from(registers.source::<Warp32>(slot).is_repeated());
         }
-        if self.made_for.replace(Some([repeated, protected])) != Some([repeated, protected]) {
+        if self.made_for[0].replace(repeated) != repeated || self.made_for[1].get() != protected {
+            self.made_for[1].set(protected);
             self.make(chain, registers);
         }
         self.legs.borrow()

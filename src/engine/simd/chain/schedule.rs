@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::can_join;
 use crate::ir::{Instruction, Operand, Reg};
 
-/// A route has one bit of 128 for each input.
+/// Longer chains gain nothing, and their routes crowd the cache.
 pub(super) const MAX_LENGTH: usize = 40;
 /// Registers that are written early. Each takes a slot for longer, and the slots should stay in the L1 cache.
 const MAX_OVERTAKING: usize = 16;

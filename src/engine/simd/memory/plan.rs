@@ -44,6 +44,9 @@ pub(in super::super) struct Plan<'a> {
 /// Takes the slot that is loaded or stored, the span's bytes and its row offsets.
 pub(super) type Shortcut = fn(&RegisterFile, Slot, View, &RowOffsets);
 
+/// Picks one, given the length of the geometry's rows.
+type Choice = fn(Pattern, usize) -> Option<Shortcut>;
+
 /// The offset in the span of the first lane of each row.
 pub(super) type RowOffsets = RefCell<[u32; GANG_THREADS / MIN_ROW]>;
 
@@ -170,21 +173,23 @@ impl<'a> SimdGang<'a> {
         &self,
         (step, context): (&Step, &BlockContext<'a>),
         slot: Slot,
-        choose: fn(Pattern, usize) -> Option<Shortcut>,
+        choose: Choice,
     ) -> Option<()> {
         let plan = self.plan(&step.address);
-        let (shortcut, start) = (*plan.shortcut.get_or_init(|| self.find_shortcut(step, context, choose)))?;
+        let (shortcut, start) = match plan.shortcut.get() {
+            Some(known) => (*known)?,
+            None => self.remember_shortcut(step, context, choose)?,
+        };
         shortcut(&self.registers, slot, context.shared().skip(start.into()), &plan.row_offsets);
         Some(())
     }
 
-    #[inline(never)]
-    fn find_shortcut(
-        &self,
-        step: &Step,
-        context: &BlockContext<'a>,
-        choose: fn(Pattern, usize) -> Option<Shortcut>,
-    ) -> Option<(Shortcut, u32)> {
+    #[cold]
+    fn remember_shortcut(&self, step: &Step, context: &BlockContext<'a>, choose: Choice) -> Option<(Shortcut, u32)> {
+        *self.plan(&step.address).shortcut.get_or_init(|| self.find_shortcut(step, context, choose))
+    }
+
+    fn find_shortcut(&self, step: &Step, context: &BlockContext<'a>, choose: Choice) -> Option<(Shortcut, u32)> {
         // A span that only covers the active warps may not do the next time.
         let span = self.span(step, false, context).filter(|span| span.view.len() == span.layout.get().len)?;
         let start = span.view.as_ptr().addr() - context.shared().as_ptr().addr();
