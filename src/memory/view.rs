@@ -119,7 +119,7 @@ impl<'a> View<'a> {
     fn atomic<A>(self, offset: u64) -> Option<&'a A> {
         let cell = self.slice(offset, size_of::<A>() as u64)?.start.cast::<A>();
         // SAFETY: the cell is in bounds and aligned, and an atomic integer allows any bytes and shared writes.
-        cell.is_aligned().then(|| unsafe { cell.as_ref() })
+        if cell.is_aligned() { Some(unsafe { cell.as_ref() }) } else { None }
     }
 
     /// Reads an aligned integer of `bytes` bytes in one piece, with acquire order.

@@ -44,7 +44,7 @@ impl<'s> Span<'s> {
             Shape::Store { .. } => step > 0 || address.form.is_uniform(),
             _ => false,
         };
-        (is_suited && access.is_plain() && access.space != Space::Local && step % bytes == 0).then_some(Span {
+        (is_suited && access.is_plain() && access.space != Space::Local && step.is_multiple_of(bytes)).then_some(Span {
             instruction,
             access,
             address,
