@@ -141,6 +141,18 @@ fn signals_go_both_ways() {
 }
 
 #[test]
+fn a_compiler_that_the_command_loads_finds_no_device() {
+    let folder = Folder::new();
+    folder.write("a.cu", "");
+    let asks = r#"int cuInit(int), dprintf(int, const char *, ...);
+        __attribute__((constructor)) void ask(void) { dprintf(2, "cuInit gives %d", cuInit(0)); }"#;
+    folder.write("lib/asks.c", asks);
+    compile(&folder.path("lib/libnvrtc.so.13"), &[folder.path("lib/asks.c").to_str().unwrap(), "-shared", "-fPIC"]);
+    let output = folder.command("inspect a.cu").env("PATH", "").env("CUDA_HOME", folder.path("")).output();
+    Outcome::from(output.unwrap()).status(2).says(&["cuInit gives 100"]);
+}
+
+#[test]
 fn bad_usage_runs_nothing() {
     let folder = Folder::new();
     folder.run("exec ./absent").status(2).says(&["cannot run ./absent"]);

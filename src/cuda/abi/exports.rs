@@ -4,7 +4,7 @@
 //! table, which is filled when the library is loaded. No call takes more than one floating-point argument, which the
 //! stub moves on to `xmm1`. So its target sees a first argument that says by which name it was called, then the caller's.
 
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 
 use super::calls::{self, Needs};
 use super::redirect;
@@ -71,6 +71,11 @@ impl Export {
     }
 }
 
+/// The answer to every call in a process that is warpline itself.
+extern "C" fn no_device() -> i32 {
+    super::Code::NoDevice as i32
+}
+
 /// Runs whenever the process loads an object, before that object's constructors.
 ///
 /// # Safety
@@ -80,7 +85,11 @@ impl Export {
 pub unsafe extern "C" fn on_load(stubs: usize, targets: *mut usize) {
     let _ = std::panic::catch_unwind(|| {
         if redirect::is_in_main_program(stubs) {
-            return;
+            // The command has the driver's name too, so a library that it loads, such as NVRTC, may call it.
+            static REFUSED: Once = Once::new();
+            // SAFETY: the table has an entry for each line, and no stub has been called yet.
+            let refuse = |index| unsafe { targets.add(index).write(no_device as *const () as usize) };
+            return REFUSED.call_once(|| (0..LINES.lines().count()).for_each(refuse));
         }
         EXPORTS.get_or_init(|| {
             crate::cuda::process::finish_at_exit();
