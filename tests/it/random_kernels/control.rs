@@ -23,7 +23,7 @@ impl Function<'_> {
             7..9 if !self.loops.is_empty() => self.leave_loop(),
             9 if self.plan.has_exits => self.leave_function(),
             10 if self.number > 0 && self.loops.len() < 2 => self.call(),
-            11 if !self.is_kernel() && self.loops.is_empty() => self.recurse(),
+            11 if !self.plan.is_tame && !self.is_kernel() && self.loops.is_empty() => self.recurse(),
             12..14 if self.is_convergent => self.exchange_through_shared(),
             14 if self.is_convergent => self.vote_in_block(),
             15..18 => self.collective(),
@@ -78,7 +78,7 @@ impl Function<'_> {
         let [head, middle, latch, end] = ["LOOP", "MIDDLE", "LATCH", "DONE"].map(|name| self.fresh(name));
         let trips = self.define(spread, "rem.u32 #r, $r, 5");
         let counter = self.define(spread, "mov.u32 #r, 0");
-        let (tests_first, is_irreducible) = (self.one_in(3), self.one_in(8));
+        let (tests_first, is_irreducible) = (self.one_in(3), self.one_in(8) && !self.plan.is_tame);
         if is_irreducible {
             let guard = self.guard(spread);
             self.lines(&format!("{guard}bra {middle}"));
@@ -153,7 +153,7 @@ impl Function<'_> {
     fn call(&mut self) {
         let levels = self.define(Spread::Data, "and.b32 #r, $r, 1");
         let [first, second] = [(); 2].map(|()| format!("f{}", self.rng.usize(..self.number)));
-        if self.one_in(3) {
+        if self.one_in(3) && !self.plan.is_tame {
             let [first, second] = [first, second].map(|name| self.define(Spread::Data, &format!("mov.u64 #a, {name}")));
             let pointer = self.define(Spread::Data, &format!("selp.b64 #a, {first}, {second}, $p"));
             self.invoke(&pointer, &levels, ", signature");

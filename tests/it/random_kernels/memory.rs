@@ -76,7 +76,7 @@ impl Function<'_> {
         for _ in 0..self.rng.u8(1..4) {
             self.read_anywhere(Space::Shared, self.plan.shared_bytes);
         }
-        let barrier = self.pick(&["bar.sync 0", "barrier.sync 2"]);
+        let barrier = self.pick(&["bar.sync 0", if self.plan.is_tame { "barrier.sync 0" } else { "barrier.sync 2" }]);
         self.lines(barrier);
     }
 

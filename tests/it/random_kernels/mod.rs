@@ -30,7 +30,7 @@ fn every_engine_gives_the_same_bits() {
     };
     let (compiled, all) = (seeds().filter(is_compiled).count(), seeds().count());
     println!("{compiled} of {all} kernels ran compiled");
-    assert!(!Engine::Jit.is_available() || compiled >= all / 4, "the rest say nothing about the jit engine");
+    assert!(!Engine::Jit.is_available() || compiled >= all / 3, "the rest say nothing about the jit engine");
 }
 
 fn seeds() -> Range<u64> {

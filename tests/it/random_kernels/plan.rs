@@ -72,6 +72,8 @@ pub struct Plan {
     /// Loops that read volatile memory or an atomic's result may count as polling, and give up reconvergence.
     /// So a kernel has either those reads or `activemask`.
     pub listens: bool,
+    /// Leaves out most of what would keep the `jit` engine from compiling the kernel.
+    pub is_tame: bool,
 }
 
 impl Plan {
@@ -88,6 +90,7 @@ impl Plan {
             4 => pick(rng, &[0, u32::MAX, 1 << 31, 0x7f80_0000, 0xffc0_1234, 0x7fa0_0001]),
             _ => rng.u32(..),
         };
+        let is_tame = seed % 3 != 0;
         let mut plan = Plan {
             seed: rng.u64(..),
             grid,
@@ -101,7 +104,8 @@ impl Plan {
             has_local: rng.bool(),
             has_exits: rng.bool(),
             functions: pick(rng, &[0, 0, 1, 2]),
-            listens: rng.u8(..3) == 0,
+            listens: !is_tame && rng.bool(),
+            is_tame,
         };
         plan.output_bytes = plan.add_regions(rng, Space::Output, Plan::CHECKSUMS + 4 * plan.threads(), 5);
         if rng.u8(..3) > 0 {

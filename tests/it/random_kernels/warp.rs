@@ -45,8 +45,8 @@ impl Function<'_> {
     }
 
     pub fn vote_in_block(&mut self) {
-        let template =
-            self.pick(&["bar.red.popc.u32 =r, 0, $p", "bar.red.and.pred =p, 0, $p", "bar.red.or.pred =p, 1, !$p"]);
+        let any = format!("bar.red.or.pred =p, {}, !$p", u8::from(!self.plan.is_tame));
+        let template = self.pick(&["bar.red.popc.u32 =r, 0, $p", "bar.red.and.pred =p, 0, $p", &any]);
         let result = self.define(Spread::Data, template);
         self.observe(&result);
     }

@@ -4,9 +4,10 @@
 use std::collections::HashSet;
 
 use super::super::frame::SCRATCH_ROWS;
-use super::{Plan, StopKind};
+use super::{Plan, Region, StopKind};
 use crate::analysis::ControlFlow;
-use crate::ir::{BARRIERS, Barrier, BarrierKind, BlockId, Collective, Operand, Program, Terminator};
+use crate::ir::{BARRIERS, Barrier, BarrierKind, BlockId, Collective, Operand, Program, Reg, Terminator};
+use crate::ops::WarpPrimitive;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Obstacle {
@@ -47,7 +48,7 @@ pub(super) fn check_collectives(plan: &Plan, control: &ControlFlow) -> Result<()
         Terminator::Collective(Collective { members, .. }) => Some(members.is_some()),
         _ => None,
     };
-    let waits = |kind: StopKind| matches!(kind, StopKind::Block(id) if collective(id) == Some(true));
+    let meets = |kind: StopKind| matches!(kind, StopKind::Block(id) if collective(id).is_some());
     let mut takes_active_lanes = HashSet::new();
     for region in &plan.regions {
         for (position, id) in region.blocks() {
@@ -57,7 +58,8 @@ pub(super) fn check_collectives(plan: &Plan, control: &ControlFlow) -> Result<()
             }
             match collective(id) {
                 Some(_) if plan.parts_warps => return Err(Obstacle::LanesApart),
-                Some(true) if region.ahead_of_parked(position).into_iter().any(waits) => {
+                Some(true) if names_own_lanes(plan.program, region, position) == Some(true) => {}
+                Some(true) if region.ahead_of_parked(position).into_iter().any(meets) => {
                     return Err(Obstacle::LanesApart);
                 }
                 Some(false) => _ = takes_active_lanes.insert(id),
@@ -69,6 +71,47 @@ pub(super) fn check_collectives(plan: &Plan, control: &ControlFlow) -> Result<()
     let is_exact = takes_active_lanes.is_empty()
         || splits.all(|split| rejoins_at_post_dominator(plan.program, control, split, &takes_active_lanes));
     if is_exact { Ok(()) } else { Err(Obstacle::LanesApart) }
+}
+
+/// Whether the members of the warp operation at this stop are surely its active lanes: they come from `activemask` just
+/// before it, or from a ballot on the condition that leads to it.
+fn names_own_lanes(program: &Program, region: &Region, mut stop: usize) -> Option<bool> {
+    let block_at =
+        |stop: usize| if let StopKind::Block(id) = region.stops[stop].kind { Some(program.block(id)) } else { None };
+    let Terminator::Collective(Collective { members: Some(Operand::Reg(members)), .. }) = block_at(stop)?.terminator
+    else {
+        return None;
+    };
+    let mut condition: Option<Reg> = None;
+    loop {
+        let is_traced = |reg: &Reg| *reg == members || Some(*reg) == condition;
+        let mut earlier = (0..region.stops.len()).filter(|&earlier| region.stops[earlier].next.contains(&Some(stop)));
+        let (Some(before), None) = (earlier.next(), earlier.next()) else { return None };
+        if block_at(stop)?.instructions.iter().flat_map(|instruction| instruction.shape.results()).any(is_traced) {
+            return None;
+        }
+        match &block_at(before)?.terminator {
+            Terminator::Collective(Collective { op, operands, results, .. }) if results.iter().any(is_traced) => {
+                return Some(
+                    results[..] == [members]
+                        && match op.primitive()? {
+                            WarpPrimitive::ActiveMask => condition.is_none(),
+                            primitive => {
+                                primitive == WarpPrimitive::Ballot && operands[..] == [Operand::Reg(condition?)]
+                            }
+                        },
+                );
+            }
+            Terminator::Branch { condition: own, .. }
+                if condition.is_none() && region.stops[before].next[1] != Some(stop) =>
+            {
+                condition = Some(own.reg()?);
+            }
+            Terminator::Jump(_) | Terminator::Collective(_) => {}
+            _ => return None,
+        }
+        stop = before;
+    }
 }
 
 /// Whether lanes that part at `split` meet neither earlier nor later than the machine says, as far as `watched` can see.
