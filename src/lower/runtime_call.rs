@@ -29,7 +29,8 @@ fn provided(name: &str) -> Option<Provided> {
 }
 
 fn launches_kernels(name: &str) -> bool {
-    let prefixes = ["__cudaCDP", "__cuda_syscall_cnp", "cudaLaunchDevice", "cudaGetParameterBuffer"];
+    let prefixes =
+        ["__cudaCDP", "__cuda_syscall_cnp", "cnpGet", "cnpLaunch", "cudaLaunchDevice", "cudaGetParameterBuffer"];
     prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 

@@ -38,7 +38,7 @@ impl<T> In<T> {
         In(values.as_ptr())
     }
 
-    pub(crate) fn is_null(self) -> bool {
+    pub(crate) fn is_null(&self) -> bool {
         self.0.is_null()
     }
 
