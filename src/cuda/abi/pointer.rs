@@ -84,7 +84,7 @@ impl In<u8> {
 impl<T: Copy> Out<T> {
     pub(crate) const NULL: Self = Out(std::ptr::null_mut());
 
-    pub(crate) fn is_null(self) -> bool {
+    pub(crate) fn is_null(&self) -> bool {
         self.0.is_null()
     }
 

@@ -250,7 +250,7 @@ fn iterate<'c, 'a>(
     for operation in operations {
         let get = |local: Local| locals[usize::from(local)];
         let word = |region: &Region, address: u64| {
-            region.view.get::<u32>(address.wrapping_sub(region.start)).filter(|_| address % 4 == 0)
+            region.view.get::<u32>(address.wrapping_sub(region.start)).filter(|_| address.is_multiple_of(4))
         };
         match *operation {
             Ready::Add { result, a, b, mask } => locals[usize::from(result)] = get(a).wrapping_add(get(b)) & mask,
@@ -285,5 +285,5 @@ fn load<'c, 'a>(
 ) -> Option<u64> {
     let Target { start, view, thread_stride: 0, .. } = gang.target(slots, address, false, context) else { return None };
     *region = Region { start, view };
-    view.load(address.wrapping_sub(start), slots.bytes).filter(|_| address % u64::from(slots.bytes) == 0)
+    view.load(address.wrapping_sub(start), slots.bytes).filter(|_| address.is_multiple_of(slots.bytes.into()))
 }

@@ -90,7 +90,7 @@ impl Plan {
             4 => pick(rng, &[0, u32::MAX, 1 << 31, 0x7f80_0000, 0xffc0_1234, 0x7fa0_0001]),
             _ => rng.u32(..),
         };
-        let is_tame = seed % 3 != 0;
+        let is_tame = !seed.is_multiple_of(3);
         let mut plan = Plan {
             seed: rng.u64(..),
             grid,
