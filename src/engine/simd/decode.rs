@@ -28,6 +28,7 @@ struct Decoder<'d> {
     payloads: NanPayloads,
     accesses: u32,
     chains: usize,
+    lane_loops: usize,
     /// What the prologue computes.
     hoisted: HashSet<Reg>,
 }
@@ -41,7 +42,7 @@ impl Simd {
         let liveness = Liveness::of(&program);
         let layout = Layout::new(&program, &prologue, &liveness);
         let hoisted = prologue.iter().flat_map(|instruction| instruction.shape.results()).copied().collect();
-        let mut decoder = Decoder { layout: &layout, payloads, accesses: 0, chains: 0, hoisted };
+        let mut decoder = Decoder { layout: &layout, payloads, accesses: 0, chains: 0, lane_loops: 0, hoisted };
         let blocks = program.block_ids().map(|id| decoder.block(&program, id, &liveness)).collect();
         Simd {
             prologue: prologue.iter().map(|instruction| decoder.step(instruction)).collect(),
@@ -55,6 +56,7 @@ impl Simd {
                 .collect(),
             accesses: decoder.accesses,
             chains: decoder.chains,
+            lane_loops: decoder.lane_loops,
             program,
             layout,
         }
@@ -67,9 +69,11 @@ impl Decoder<'_> {
         let terminator = &block.terminator;
         let read_by_terminator = terminator.operands().into_iter().filter_map(Operand::reg);
         let steps: Vec<Step> = block.instructions.iter().map(|instruction| self.step(instruction)).collect();
+        let lane_loop = LaneLoop::of(self.lane_loops, program, id, &steps, layout, liveness);
+        self.lane_loops += usize::from(lane_loop.is_some());
         let is_live_after = |reg: Reg| liveness.is_live_after(terminator, reg);
         DecodedBlock {
-            lane_loop: LaneLoop::of(program, id, &steps, layout, liveness).map(Box::new),
+            lane_loop: lane_loop.map(Box::new),
             steps: self.chained(steps, block, is_live_after),
             condition: match terminator {
                 Terminator::Branch { condition, .. } => layout.slot(*condition),

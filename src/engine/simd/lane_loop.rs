@@ -23,10 +23,14 @@ type Locals = [u64; 1 << Local::BITS];
 const MAX_WORK: usize = 1 << 16;
 /// Even a loop without gathers is quicker this way when so few lanes are left.
 const FEW_LANES: usize = 1;
-/// How many iterations are left to the ordinary steps after a try has been dropped.
-const PAUSE: u32 = 1 << 10;
+/// How many iterations are left to the ordinary steps after a try has been dropped, and after one that has not paid.
+const PAUSES: [u32; 2] = [1 << 10, 1 << 5];
+/// Starting a lane costs about as much as this many operations.
+const LANE_START: usize = 20;
 
 pub(super) struct LaneLoop {
+    /// The position of its pause in each gang.
+    number: usize,
     operations: Box<[Operation]>,
     inputs: Box<[Place]>,
     /// The registers that are written and read later, first those that the code after the loop needs.
@@ -91,6 +95,7 @@ enum Ready<'c> {
 
 impl LaneLoop {
     pub(super) fn of(
+        number: usize,
         program: &Program,
         id: BlockId,
         steps: &[Step],
@@ -137,6 +142,7 @@ impl LaneLoop {
         let is_address =
             |operand: Operand| accesses().any(|access| access.address.operands().any(|part| part == operand));
         Some(LaneLoop {
+            number,
             operations,
             addresses: inputs.iter().filter(|input| is_address(input.0)).map(|input| input.1.slot).collect(),
             inputs: inputs.into_iter().map(|input| input.1).collect(),
@@ -150,7 +156,7 @@ impl LaneLoop {
     /// Runs at least one iteration in each active lane, or else changes nothing and gives `None`.
     #[inline(always)]
     pub(super) fn try_run<'a>(&self, gang: &SimdGang<'a>, context: &BlockContext<'a>) -> Option<()> {
-        let (registers, pause) = (&gang.registers, &gang.lane_loop_pause);
+        let (registers, pause) = (&gang.registers, &gang.pauses[self.number]);
         if gang.is_dense || registers.active().count() > FEW_LANES && registers.regularity(&self.addresses).is_affine()
         {
             return None;
@@ -158,14 +164,16 @@ impl LaneLoop {
         if pause.replace(pause.get().saturating_sub(1)) > 0 {
             return None;
         }
-        self.run(gang, context).or_else(|| {
-            pause.set(PAUSE);
-            None
-        })
+        let work = self.run(gang, context);
+        pause.set(
+            work.map_or(PAUSES[0], |work| if work < LANE_START * registers.active().count() { PAUSES[1] } else { 0 }),
+        );
+        work.map(drop)
     }
 
+    /// Gives the number of operations that it has run.
     #[inline(never)]
-    fn run<'a>(&self, gang: &SimdGang<'a>, context: &BlockContext<'a>) -> Option<()> {
+    fn run<'a>(&self, gang: &SimdGang<'a>, context: &BlockContext<'a>) -> Option<usize> {
         let (registers, mut locals) = (&gang.registers, [0; _]);
         let mut operations: Vec<Ready> = self.operations.iter().filter_map(|operation| operation.ready(gang)).collect();
         let mut own_inputs = Vec::with_capacity(self.inputs.len());
@@ -200,7 +208,7 @@ impl LaneLoop {
             registers.set_value(place.class, place.slot, thread, value);
         }
         registers.write_predicate(self.condition.slot, repeating ^ Mask::all_if(self.repeats_on == 0));
-        Some(())
+        Some(work)
     }
 }
 

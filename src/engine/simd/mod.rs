@@ -47,6 +47,7 @@ pub(crate) struct Simd {
     zeroed: Vec<Reg>,
     accesses: u32,
     chains: usize,
+    lane_loops: usize,
 }
 
 pub(crate) struct SimdGang<'a> {
@@ -60,7 +61,8 @@ pub(crate) struct SimdGang<'a> {
     thread_list: ThreadList,
     /// One for each chain in the program.
     routes: Box<[Route]>,
-    lane_loop_pause: Cell<u32>,
+    /// For each lane loop, how many more iterations it leaves to the ordinary steps.
+    pauses: Box<[Cell<u32>]>,
     has_started: bool,
 }
 
@@ -84,7 +86,7 @@ impl Engine for Simd {
             is_dense: true,
             thread_list,
             routes: (0..self.chains).map(|_| Route::default()).collect(),
-            lane_loop_pause: Cell::new(0),
+            pauses: vec![Cell::new(0); self.lane_loops].into(),
             has_started: false,
         };
         self.layout.inputs().for_each(|(operand, slot)| gang.load_input(operand, slot));

@@ -336,6 +336,11 @@ impl Code {
         self.value(ty, format_args!("load {ty}, {pointer}, align 1"))
     }
 
+    /// Gives the old value. The pointer is aligned.
+    pub(super) fn fetch_add(&mut self, pointer: Val, amount: Val) -> Val {
+        self.value(amount.ty, format_args!("atomicrmw add {pointer}, {amount} seq_cst"))
+    }
+
     pub(super) fn store(&mut self, value: Val, pointer: Val, offset: u64) {
         let pointer = self.at_offset(pointer, offset);
         self.line(format_args!("store {value}, {pointer}, align 1"));

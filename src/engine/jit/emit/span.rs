@@ -5,7 +5,7 @@ use super::Emitter;
 use super::access::Memory;
 use super::code::{BOOL, I32, Label, Scalar, Val, constant};
 use super::value::Value;
-use crate::ir::{Access, Instruction, Operand, Shape, Space};
+use crate::ir::{Access, AtomicKind, Instruction, Operand, Shape, Space};
 use crate::ops::WARP_SIZE;
 
 /// In bytes. It keeps a span far from wrapping.
@@ -42,9 +42,13 @@ impl<'s> Span<'s> {
         let is_suited = match instruction.shape {
             Shape::Load { .. } => step > 0 || form.stride == 0,
             Shape::Store { .. } => step > 0 || address.form.is_uniform(),
+            Shape::Atomic { kind, .. } => {
+                kind == AtomicKind::Add && address.form.is_uniform() && matches!(bytes, 4 | 8)
+            }
             _ => false,
         };
-        (is_suited && access.is_plain() && access.space != Space::Local && step.is_multiple_of(bytes)).then_some(Span {
+        let is_plain = access.is_plain() || matches!(instruction.shape, Shape::Atomic { .. });
+        (is_suited && is_plain && access.space != Space::Local && step.is_multiple_of(bytes)).then_some(Span {
             instruction,
             access,
             address,
@@ -94,8 +98,28 @@ impl Emitter<'_, '_> {
                 self.store_elements(span, &pointers, values);
                 Vec::new()
             }
+            Shape::Atomic { operands, result, .. } => self.add_together(pointers[0], operands[0], result.is_some()),
             _ => Vec::new(),
         }
+    }
+
+    /// Adds the active lanes' amounts to one address, as one host atomic.
+    fn add_together(&mut self, pointer: Val, amounts: Operand, has_result: bool) -> Vec<Value> {
+        let all = self.read_lanes(amounts);
+        let amounts = self.unless_full(all, |emitter| emitter.blend(all, all.like(0)));
+        let sum = self.code.reduce("add", amounts);
+        let first = self.code.fetch_add(pointer, sum);
+        if !has_result {
+            return Vec::new();
+        }
+        // Each lane finds what the lanes below it have added.
+        let mut sums = amounts;
+        for distance in (0..WARP_SIZE.ilog2()).map(|power| 1 << power) {
+            let below = self.code.shuffle(sums.like(0), sums, WARP_SIZE - distance..2 * WARP_SIZE - distance);
+            sums = self.code.op("add", sums, below);
+        }
+        let (firsts, before) = (self.code.splat(first, WARP_SIZE), self.code.op("sub", sums, amounts));
+        vec![Value::varying(self.code.op("add", firsts, before))]
     }
 
     /// Gives the host address of a row's span, and adds the conditions for using it.

@@ -52,32 +52,43 @@ impl Addresses {
     /// Each lane's distance from `start`, or `u32::MAX` if that is more. Idle lanes copy the first active one.
     #[inline(always)]
     pub(super) fn offsets(self, scratch: &Scratch, start: u64, lanes: u32) -> WarpWords {
-        #[inline(always)]
-        fn of(addresses: Addresses, scratch: &Scratch, start: u64, lanes: u32) -> WarpWords {
-            let offset = |lane: usize| {
-                let distance = addresses.at(scratch, lane % WARP_SIZE).wrapping_sub(start);
-                distance as u32 | u32::from(distance >> 32 != 0).wrapping_neg()
-            };
-            let mut offsets = [offset(lanes.trailing_zeros() as usize); WARP_SIZE];
-            if lanes.count_ones() < DENSE_LANES {
-                bits(lanes).for_each(|lane| offsets[lane % WARP_SIZE] = offset(lane));
-                return offsets;
-            }
-            let first = u32x16::splat(offsets[0]);
-            (0..WARP_SIZE).for_each(|lane| offsets[lane] = offset(lane));
-            if lanes == u32::MAX {
-                return offsets;
-            }
-            let lane_bits = u32x16::from_array(std::array::from_fn(|lane| 1 << lane));
-            let is_idle = |lanes: u32| (u32x16::splat(lanes) & lane_bits).simd_eq(u32x16::ZERO);
-            let [low, high]: [u32x16; 2] = bytemuck::cast(offsets);
-            bytemuck::cast([is_idle(lanes).select(first, low), is_idle(lanes >> 16).select(first, high)])
-        }
-        // Each arm is compiled for its own kind.
+        let offset = |addresses: Addresses, lane: usize| {
+            let distance = addresses.at(scratch, lane % WARP_SIZE).wrapping_sub(start);
+            distance as u32 | u32::from(distance >> 32 != 0).wrapping_neg()
+        };
+        let first = offset(self, lanes.trailing_zeros() as usize);
+        let mut offsets = [first; WARP_SIZE];
+        // Each loop over all lanes is compiled for its own kind.
         match self {
-            Addresses::Wide => of(Addresses::Wide, scratch, start, lanes),
-            Addresses::Indexed { .. } => of(self, scratch, start, lanes),
-            _ => of(self, scratch, start, lanes),
+            Addresses::Rows { form, .. } if form.stride == 0 && !form.per_row => return offsets,
+            _ if lanes.count_ones() < DENSE_LANES => {
+                bits(lanes).for_each(|lane| offsets[lane % WARP_SIZE] = offset(self, lane));
+                return offsets;
+            }
+            Addresses::Wide => (0..WARP_SIZE).for_each(|lane| offsets[lane] = offset(Addresses::Wide, lane)),
+            Addresses::Indexed { .. } => (0..WARP_SIZE).for_each(|lane| offsets[lane] = offset(self, lane)),
+            Addresses::Rows { form, row, .. } => {
+                for (own, first) in offsets.chunks_mut(row).zip((0..).step_by(row)) {
+                    let [low, high] = [first, first + row - 1].map(|lane| offset(self, lane));
+                    let is_even = low.max(high) < u32::MAX
+                        && form.stride.unsigned_abs() < 1 << 16
+                        && Some(i64::from(high) - i64::from(low)) == form.step().checked_mul(row as i64 - 1);
+                    match is_even {
+                        true => own
+                            .iter_mut()
+                            .zip(0_u32..)
+                            .for_each(|(own, x)| *own = low.wrapping_add(x.wrapping_mul(form.step() as u32))),
+                        false => own.iter_mut().zip(first..).for_each(|(own, lane)| *own = offset(self, lane)),
+                    }
+                }
+            }
         }
+        if lanes == u32::MAX {
+            return offsets;
+        }
+        let (first, lane_bits) = (u32x16::splat(first), u32x16::from_array(std::array::from_fn(|lane| 1 << lane)));
+        let is_idle = |lanes: u32| (u32x16::splat(lanes) & lane_bits).simd_eq(u32x16::ZERO);
+        let [low, high]: [u32x16; 2] = bytemuck::cast(offsets);
+        bytemuck::cast([is_idle(lanes).select(first, low), is_idle(lanes >> 16).select(first, high)])
     }
 }

@@ -16,7 +16,7 @@ use crate::ops::{Class, Type, WARP_SIZE};
 use crate::simt::{Addresses, BlockContext, Failure, GANG_WARPS, Mask, Target};
 
 /// With fewer active lanes than this in the average warp, addresses are worked out one by one.
-const DENSE_LANES: usize = 20;
+const DENSE_LANES: usize = 14;
 
 #[derive(Clone, Copy, Debug)]
 pub(in super::super) struct AddressSlots {
@@ -218,40 +218,48 @@ impl<'a> SimdGang<'a> {
         let Some(last) = target.len.checked_sub(bytes) else {
             return super::super::fallback::thread_by_thread(self, step, context);
         };
-        let one = |thread: usize, address: u64, thread_stride: u32| {
-            let offset = address.wrapping_sub(target.start);
-            if offset > last || address & (bytes - 1) != 0 {
-                return self.run_thread(step, thread, context);
-            }
-            on_thread(thread, offset + thread as u64 * u64::from(thread_stride));
-            Ok(())
-        };
         let (slots, index) = (*access.slots, access.index);
-        let any = |thread: usize| {
-            one(thread, access.base.address(thread, slots.displacement(index.thread(thread))), target.thread_stride)
-        };
+        // Visits some threads, given a way to their addresses.
+        macro_rules! each {
+            ($threads:expr, $stride:expr, |$thread:ident| $address:expr) => {
+                for $thread in $threads {
+                    let address: u64 = $address;
+                    let offset = address.wrapping_sub(target.start);
+                    if offset > last || address & (bytes - 1) != 0 {
+                        self.run_thread(step, $thread, context)?;
+                    } else {
+                        on_thread($thread, offset + $thread as u64 * u64::from($stride));
+                    }
+                }
+            };
+        }
+        let displacement = |thread: usize| slots.displacement(index.thread(thread));
         if self.is_dense {
             for warp in self.registers.warps() {
                 match access.offsets(warp, active.warp(warp)) {
                     Some(offsets) => on_warp(warp, offsets),
-                    None => Mask::in_warp(warp, active.warp(warp)).threads().try_for_each(any)?,
+                    None => each!(Mask::in_warp(warp, active.warp(warp)).threads(), target.thread_stride, |thread| {
+                        access.base.address(thread, displacement(thread))
+                    }),
                 }
             }
             return Ok(());
         }
         let threads = self.thread_list.of(*active);
-        let mut threads = threads.iter().map(|&thread| usize::from(thread));
+        let threads = threads.iter().map(|&thread| usize::from(thread));
         match access.base {
-            Base::Wide(base) if slots.scale | target.thread_stride == 0 => threads.try_for_each(
-                #[inline(always)]
-                |thread| one(thread, base.thread(thread).wrapping_add(slots.offset), 0),
-            ),
-            Base::Pointer(base) if target.thread_stride == 0 => threads.try_for_each(
-                #[inline(always)]
-                |thread| one(thread, base.wrapping_add(slots.displacement(index.thread(thread))), 0),
-            ),
-            _ => threads.try_for_each(any),
+            Base::Wide(base) if slots.scale == 0 => {
+                each!(threads, target.thread_stride, |thread| base.thread(thread).wrapping_add(slots.offset));
+            }
+            Base::Pointer(base) => {
+                each!(threads, target.thread_stride, |thread| base.wrapping_add(displacement(thread)))
+            }
+            Base::Narrow(base) if target.thread_stride == 0 => {
+                each!(threads, 0_u32, |thread| base.thread(thread).wrapping_add(displacement(thread) as u32).into());
+            }
+            base => each!(threads, target.thread_stride, |thread| base.address(thread, displacement(thread))),
         }
+        Ok(())
     }
 
     #[inline(always)]
