@@ -8,7 +8,9 @@ use crate::ir::{BlockId, Instruction, Operand, Program, Reg, Shape, Terminator};
 use crate::memory::{OutOfMemory, zeroed_vec};
 use crate::ops::WARP_SIZE;
 use crate::simt::thread::Thread;
-use crate::simt::{Addresses, BlockContext, Engine, Failure, Flow, Gang, Grid, Lanes, Mask, Registers, Watcher, bits};
+use crate::simt::{
+    Addresses, BlockContext, Engine, Failure, Flow, Gang, Grid, Lanes, Mask, Registers, Unobserved, Watcher, bits,
+};
 
 pub(crate) struct Reference(pub Arc<Program>);
 
@@ -84,6 +86,11 @@ impl<'a> Gang<'a> for Warp<'a> {
             }
         }
         Ok(())
+    }
+
+    fn detour(&mut self, block: BlockId, lanes: Mask, _: BlockId, context: &BlockContext<'a>) -> Result<(), Failure> {
+        let all = std::mem::replace(&mut self.active, lanes.warp(0));
+        self.execute(block, context, &mut Unobserved).map(|()| self.active = all)
     }
 
     fn condition(&self, block: BlockId) -> Mask {

@@ -40,6 +40,10 @@ pub(crate) trait Gang<'a>: Registers {
         watcher: &mut W,
     ) -> Result<(), Failure>;
 
+    /// Runs a block, unwatched, for some of the active lanes, while the rest stand at the start of `join`.
+    fn detour(&mut self, block: BlockId, lanes: Mask, join: BlockId, context: &BlockContext<'a>)
+    -> Result<(), Failure>;
+
     /// The lanes in which the condition of the block's branch holds. Those of inactive lanes are arbitrary.
     fn condition(&self, block: BlockId) -> Mask;
 

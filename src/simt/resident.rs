@@ -88,7 +88,26 @@ impl<'a, G: Gang<'a>> ResidentGang<G> {
                 watcher.leave(site, &block.terminator, self.lanes(group.lanes), &self.gang);
                 match &block.terminator {
                     Terminator::Jump(next) => group.block = *next,
-                    Terminator::Branch { targets, .. } => self.branch(&mut group, *targets, facts.join, watcher),
+                    Terminator::Branch { targets, .. } => {
+                        let taken = self.gang.condition(group.block) & group.lanes;
+                        watcher.branch(group.block, self.lanes(group.lanes), taken);
+                        match facts.detour.filter(|_| !W::WATCHES) {
+                            _ if taken == group.lanes => group.block = targets[0],
+                            _ if taken.is_empty() => group.block = targets[1],
+                            // Nothing can come between the split and the join, so the flow need not know of them.
+                            Some(side) => {
+                                let (aside, lanes, join) = if side == 0 {
+                                    (targets[0], taken, targets[1])
+                                } else {
+                                    (targets[1], group.lanes - taken, targets[0])
+                                };
+                                *budget -= control.block(aside).cost;
+                                self.gang.detour(aside, lanes, join, context)?;
+                                group.block = join;
+                            }
+                            None => self.split(&mut group, taken, *targets, facts.join),
+                        }
+                    }
                     Terminator::Switch { index, targets } => {
                         self.switch(group, *index, targets, facts.join, watcher);
                         continue 'groups;
@@ -149,24 +168,16 @@ impl<'a, G: Gang<'a>> ResidentGang<G> {
     }
 
     #[inline(always)]
-    fn branch(&mut self, group: &mut Group, targets: [BlockId; 2], join: Option<BlockId>, watcher: &mut impl Watcher) {
-        let taken = self.gang.condition(group.block) & group.lanes;
-        watcher.branch(group.block, self.lanes(group.lanes), taken);
-        if taken == group.lanes {
-            group.block = targets[0];
-        } else if taken.is_empty() {
-            group.block = targets[1];
-        } else {
-            self.flow.expect_at(group, join);
-            let mut first = group.with_lanes(group.lanes - taken).at_block(targets[1]);
-            let mut second = group.with_lanes(taken).at_block(targets[0]);
-            if first.has_reached_join() {
-                std::mem::swap(&mut first, &mut second);
-            }
-            self.flow.set_aside(second);
-            *group = first;
-            self.gang.activate(group.lanes, &self.flow);
+    fn split(&mut self, group: &mut Group, taken: Mask, targets: [BlockId; 2], join: Option<BlockId>) {
+        self.flow.expect_at(group, join);
+        let mut first = group.with_lanes(group.lanes - taken).at_block(targets[1]);
+        let mut second = group.with_lanes(taken).at_block(targets[0]);
+        if first.has_reached_join() {
+            std::mem::swap(&mut first, &mut second);
         }
+        self.flow.set_aside(second);
+        *group = first;
+        self.gang.activate(group.lanes, &self.flow);
     }
 
     fn switch(

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use super::SimdGang;
 use super::layout::Layout;
-use super::memory::AddressSlots;
+use super::memory::{AddressSlots, is_dense};
 use super::registers::Slot;
 use super::step::Step;
 use crate::analysis::Liveness;
@@ -157,7 +157,8 @@ impl LaneLoop {
     #[inline(always)]
     pub(super) fn try_run<'a>(&self, gang: &SimdGang<'a>, context: &BlockContext<'a>) -> Option<()> {
         let (registers, pause) = (&gang.registers, &gang.pauses[self.number]);
-        if gang.is_dense || registers.active().count() > FEW_LANES && registers.regularity(&self.addresses).is_affine()
+        if is_dense(*registers.active())
+            || registers.active().count() > FEW_LANES && registers.regularity(&self.addresses).is_affine()
         {
             return None;
         }

@@ -33,7 +33,9 @@ use vectors::{Warp, Warp32};
 use crate::ir::{BlockId, Operand, Program, Reg, Shape, Special};
 use crate::memory::OutOfMemory;
 use crate::ops::{Class, WARP_SIZE, WarpWords};
-use crate::simt::{BlockContext, Engine, Failure, Flow, GANG_WARPS, Gang, Grid, Lanes, Mask, Registers, Watcher};
+use crate::simt::{
+    BlockContext, Engine, Failure, Flow, GANG_WARPS, Gang, Grid, Lanes, Mask, Registers, Unobserved, Watcher,
+};
 
 pub(crate) struct Simd {
     program: Program,
@@ -57,7 +59,6 @@ pub(crate) struct SimdGang<'a> {
     linear_block: u64,
     /// One for each access in the program.
     plans: Box<[Plan<'a>]>,
-    is_dense: bool,
     thread_list: ThreadList,
     /// One for each chain in the program.
     routes: Box<[Route]>,
@@ -83,7 +84,6 @@ impl Engine for Simd {
             grid,
             linear_block: 0,
             plans,
-            is_dense: true,
             thread_list,
             routes: (0..self.chains).map(|_| Route::default()).collect(),
             pauses: vec![Cell::new(0); self.lane_loops].into(),
@@ -209,7 +209,6 @@ impl<'a> Gang<'a> for SimdGang<'a> {
         let mut protected = 0;
         flow.for_each_parked(|block, at_end| protected |= self.engine.blocks[block.index()].live[usize::from(at_end)]);
         self.registers.activate(lanes, protected);
-        self.is_dense = memory::is_dense(lanes);
     }
 
     #[inline(always)]
@@ -234,6 +233,19 @@ impl<'a> Gang<'a> for SimdGang<'a> {
             (step.handler)(self, step, context)?;
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn detour(
+        &mut self,
+        block: BlockId,
+        lanes: Mask,
+        join: BlockId,
+        context: &BlockContext<'a>,
+    ) -> Result<(), Failure> {
+        let (all, protected) = (*self.registers.active(), self.registers.protected());
+        self.registers.activate(lanes, protected | self.engine.blocks[join.index()].live[0]);
+        self.execute(block, context, &mut Unobserved).map(|()| self.registers.activate(all, protected))
     }
 
     #[inline(always)]

@@ -359,8 +359,8 @@ impl RegisterFile {
     }
 
     #[inline(always)]
-    pub(super) fn protects_any(&self) -> bool {
-        self.protected != 0
+    pub(super) fn protected(&self) -> SlotSet {
+        self.protected
     }
 
     #[inline(always)]

@@ -40,7 +40,7 @@ pub(super) fn function(code: &mut Code, module: &mut Module, plan: &Plan, region
             code.store(lanes.like(0), own, 0);
             let is_absent = code.compare_with("eq", lanes, 0);
             code.leave_if(is_absent, warp_done);
-            lanes
+            if plan.keeps_warps_whole { existing_lanes(code, threads, warp) } else { lanes }
         }
     };
 
@@ -167,10 +167,13 @@ impl Emitter<'_, '_> {
             lanes = self.code.op("or", lanes, earlier);
         }
         self.code.store(lanes, own, offset);
-        let (before, this) = (self.code.get(reached), constant(I32, next as u64));
-        let (is_first, is_same) = (self.code.compare_with("eq", before, 0), self.code.compare("eq", before, this));
-        let is_only = self.code.op("or", is_first, is_same);
-        let now = self.code.select(is_only, this, this.like(Reached::SEVERAL as u64));
+        let mut now = constant(I32, next as u64);
+        if self.region.stops.iter().filter(|stop| matches!(stop.kind, StopKind::Wait(_))).count() > 1 {
+            let before = self.code.get(reached);
+            let (is_first, is_same) = (self.code.compare_with("eq", before, 0), self.code.compare("eq", before, now));
+            let is_only = self.code.op("or", is_first, is_same);
+            now = self.code.select(is_only, now, now.like(Reached::SEVERAL as u64));
+        }
         self.code.set(reached, now);
         self.go_on(stop, &[], None);
     }

@@ -14,7 +14,7 @@ const MAX_STEP: i64 = 1 << 20;
 const MAX_SKIPPED: u64 = 4;
 /// How far ahead a row of global memory is asked for, where later blocks usually come. A block of one row may sweep a
 /// long stretch, and one of many rows has as many streams, which must share the cache.
-const PREFETCH_BYTES: [u64; 2] = [4096, 384];
+const PREFETCH_BYTES: [u64; 2] = [4096, 512];
 const CACHE_LINE: usize = 64;
 
 pub(super) struct Span<'s> {

@@ -39,6 +39,8 @@ pub(super) struct Plan<'p> {
     pub barrier: usize,
     /// The lanes of one warp can wait at different barrier instructions.
     pub parts_warps: bool,
+    /// A warp comes to each barrier with all its lanes, or with none.
+    pub keeps_warps_whole: bool,
     /// Cheap scalar functions of a thread's position and the arguments. They are computed anew, and never kept.
     pub fixed: HashMap<Reg, Fixed<'p>>,
     /// For each register, how many instructions set it without reading it. A pointer with one stays in one buffer.
@@ -68,6 +70,7 @@ impl<'p> Plan<'p> {
             accesses: program.instructions().filter(|instruction| instruction.shape.access().is_some()).count(),
             barrier,
             parts_warps: false,
+            keeps_warps_whole: false,
             fixed: HashMap::new(),
             origins: origins(program),
             forms: vec![None; program.registers.len()],
@@ -82,6 +85,8 @@ impl<'p> Plan<'p> {
         }
         plan.find_fixed(control);
         plan.settle()?;
+        plan.keeps_warps_whole =
+            !plan.parts_warps && !plan.regions.iter().any(|region| region.thins_warps(&plan.splits));
         obstacle::check_collectives(&plan, control)?;
         Ok(plan)
     }

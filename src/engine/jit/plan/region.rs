@@ -150,6 +150,28 @@ impl Region {
         self.stops.iter().any(|stop| matches!(stop.kind, StopKind::Wait(_)) && !stop.parked.is_empty())
     }
 
+    /// Whether some lanes of a warp can exit while others go on to a barrier.
+    pub(super) fn thins_warps(&self, splits: &[bool]) -> bool {
+        let mut leads_to_wait: Vec<bool> =
+            self.stops.iter().map(|stop| matches!(stop.kind, StopKind::Wait(_))).collect();
+        let leads_on = |known: &[bool], stop: &Stop| stop.next.iter().flatten().any(|&next| known[next]);
+        let mut has_changed = true;
+        while std::mem::take(&mut has_changed) {
+            for (position, stop) in self.stops.iter().enumerate().rev() {
+                if !leads_to_wait[position] && leads_on(&leads_to_wait, stop) {
+                    (leads_to_wait[position], has_changed) = (true, true);
+                }
+            }
+        }
+        self.blocks().any(|(position, id)| {
+            let stop = &self.stops[position];
+            let exits = stop.next.is_empty() || stop.next.contains(&None);
+            exits
+                && (splits[id.index()] && leads_to_wait[position]
+                    || stop.parked.iter().any(|&parked| leads_to_wait[parked]))
+        })
+    }
+
     /// The stops that the lanes parked behind this one can still come to.
     pub fn ahead_of_parked(&self, position: usize) -> Vec<StopKind> {
         let mut seen = self.stops[position].parked.clone();

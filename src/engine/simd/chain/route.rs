@@ -42,7 +42,7 @@ impl Route {
     #[inline(always)]
     pub(super) fn ready(&self, chain: &Chain, registers: &RegisterFile) -> Ref<'_, Vec<Leg>> {
         let [mut repeated, mut protected] = [1_u64; 2];
-        if registers.protects_any() {
+        if registers.protected() != 0 {
             for &slot in &chain.outputs {
                 protected = protected << 1 | u64::from(registers.is_protected(slot));
                 if protected & 1 != 0 {

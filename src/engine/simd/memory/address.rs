@@ -234,7 +234,7 @@ impl<'a> SimdGang<'a> {
             };
         }
         let displacement = |thread: usize| slots.displacement(index.thread(thread));
-        if self.is_dense {
+        if is_dense(*active) {
             for warp in self.registers.warps() {
                 match access.offsets(warp, active.warp(warp)) {
                     Some(offsets) => on_warp(warp, offsets),
