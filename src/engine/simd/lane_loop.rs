@@ -21,8 +21,8 @@ type Local = u8;
 type Locals = [u64; 1 << Local::BITS];
 /// Operations in one call, after which the scheduler looks at the clock.
 const MAX_WORK: usize = 1 << 16;
-/// Even a loop without gathers is quicker this way when so few lanes are left.
-const FEW_LANES: usize = 1;
+/// Even a loop without gathers is quicker this way when so few lanes are left in the average warp.
+const FEW_LANES: usize = 2;
 /// How many iterations are left to the ordinary steps after a try has been dropped, and after one that has not paid.
 const PAUSES: [u32; 2] = [1 << 10, 1 << 5];
 /// Starting a lane costs about as much as this many operations.
@@ -158,7 +158,8 @@ impl LaneLoop {
     pub(super) fn try_run<'a>(&self, gang: &SimdGang<'a>, context: &BlockContext<'a>) -> Option<()> {
         let (registers, pause) = (&gang.registers, &gang.pauses[self.number]);
         if is_dense(*registers.active())
-            || registers.active().count() > FEW_LANES && registers.regularity(&self.addresses).is_affine()
+            || registers.active().count() > FEW_LANES * registers.warp_set().count_ones() as usize
+                && registers.regularity(&self.addresses).is_affine()
         {
             return None;
         }

@@ -48,6 +48,13 @@ fn an_index_that_wraps_inside_a_warp_is_not_taken_for_consecutive() {
 }
 
 #[test]
+fn clamped_indices_are_loaded_whether_or_not_they_are_consecutive() {
+    let body = "mad.wide.u32 %at, %t, 2, %mem; st.global.u16 [%at], %t; bar.sync 0;
+        sub.s32 %i, %t, 3; max.s32 %i, %i, 0; min.s32 %i, %i, 100; mad.wide.s32 %at, %i, 2, %mem; ld.global.u16 %x, [%at];";
+    Case::new(1, 128, body).runs_on(Engine::Jit).gives(|thread| thread.saturating_sub(3).min(100));
+}
+
+#[test]
 fn kernels_that_need_the_scheduler_say_that_they_were_interpreted() {
     let polls = "wait: ld.volatile.global.u32 %x, [%mem]; setp.ne.u32 %p, %x, 0; @%p bra wait;";
     let meets_across_a_branch =

@@ -21,6 +21,10 @@ pub(super) struct Memory {
     pub host: Val,
 }
 
+pub(super) fn element_of(access: &Access) -> Scalar {
+    Scalar::Int(8 * u32::from(access.element_bytes))
+}
+
 /// Accesses with the same key share a window.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct WindowKey {

@@ -2,7 +2,7 @@
 
 use super::super::tasks::Addresses;
 use super::Emitter;
-use super::access::Memory;
+use super::access::{Memory, element_of};
 use super::code::{BOOL, I32, I64, Label, Scalar, Section, Val, Variable, constant};
 use super::value::Value;
 use crate::ir::{Access, AtomicKind, Instruction, Shape, Space};
@@ -58,31 +58,72 @@ impl Emitter<'_, '_> {
         elsewhere: Label,
     ) -> Vec<Value> {
         let places = self.check_lanes(instruction, access, at, elsewhere);
-        let (element, class) =
-            (Scalar::Int(8 * u32::from(access.element_bytes)), 32.max(8 * u32::from(access.element_bytes)));
-        let indices = self.spill(places.indices);
-        let place_of = |emitter: &mut Self, lane: Val| {
-            let index = emitter.lane_of(indices, I32, lane);
-            let offset = emitter.scaled(index, places.signed, places.scale);
-            emitter.code.at(places.origin, offset)
-        };
-        if let Shape::Load { signed, results, .. } = &instruction.shape {
-            // They start as zeros, so that idle lanes are never undefined.
-            let arrays: Vec<Variable> = results
-                .iter()
-                .map(|_| self.code.variable(Scalar::Int(class).times(WARP_SIZE), Section::Entry))
-                .collect();
-            self.each_active_lane(|emitter, lane| {
-                let pointer = place_of(emitter, lane);
-                for (position, array) in arrays.iter().enumerate() {
-                    let loaded = emitter.code.load(element, pointer, element.times(position).bytes());
-                    let word = emitter.code.resize(loaded, class, *signed);
-                    emitter.set_lane(*array, lane, word);
-                }
-            });
-            return arrays.into_iter().map(|array| Value::varying(self.code.get(array))).collect();
+        match &instruction.shape {
+            Shape::Load { signed, .. }
+                if access.elements == 1 && u64::from(access.bytes()).is_multiple_of(places.scale) =>
+            {
+                self.either(
+                    |emitter, irregular| vec![emitter.load_consecutive(access, &places, *signed, irregular)],
+                    |emitter| emitter.gather(access, &places, *signed),
+                )
+            }
+            Shape::Load { signed, .. } => self.gather(access, &places, *signed),
+            _ => self.write_each(instruction, access, &places),
         }
+    }
 
+    /// Clamped and wrapped indices have no linear form, and yet they are consecutive in nearly every warp.
+    fn load_consecutive(&mut self, access: &Access, places: &Places, signed: bool, irregular: Label) -> Value {
+        let (row, step, element) =
+            (self.plan.variant.row(), u64::from(access.bytes()) / places.scale, element_of(access));
+        let firsts = self.code.shuffle(places.indices, places.indices, (0..WARP_SIZE).map(|lane| lane / row * row));
+        let along = self.code.vector(I32, (0..WARP_SIZE).map(|lane| (lane % row) as u64 * step));
+        let expected = self.code.op("add", firsts, along);
+        let differences = self.code.op("xor", expected, places.indices);
+        let mut differences = self.code.reduce("or", differences);
+        let first = |lane: usize| self.code.extract(places.indices, constant(I32, lane as u64));
+        let firsts: Vec<Val> = (0..WARP_SIZE).step_by(row).map(first).collect();
+        for &first in &firsts {
+            // Below this, an index can neither wrap within its row nor have a sign.
+            let too_large = self.code.op_with("lshr", first, 30);
+            differences = self.code.op("or", differences, too_large);
+        }
+        let is_irregular = self.code.compare_with("ne", differences, 0);
+        self.code.leave_if(is_irregular, irregular);
+        let load_row = |first: Val| {
+            let pointer = self.place_at(places, first);
+            self.code.load(element.times(row), pointer, 0)
+        };
+        let rows: Vec<Val> = firsts.into_iter().map(load_row).collect();
+        let lanes = self.code.concatenate(&rows);
+        Value::varying(self.code.resize(lanes, element.bits().max(32), signed))
+    }
+
+    fn gather(&mut self, access: &Access, places: &Places, signed: bool) -> Vec<Value> {
+        let (element, indices) = (element_of(access), self.spill(places.indices));
+        let ty = Scalar::Int(element.bits().max(32)).times(WARP_SIZE);
+        // They start as zeros, so that idle lanes are never undefined.
+        let arrays: Vec<Variable> = (0..access.elements).map(|_| self.code.variable(ty, Section::Entry)).collect();
+        self.each_active_lane(|emitter, lane| {
+            let index = emitter.lane_of(indices, I32, lane);
+            let pointer = emitter.place_at(places, index);
+            for (position, array) in arrays.iter().enumerate() {
+                let loaded = emitter.code.load(element, pointer, element.times(position).bytes());
+                let word = emitter.code.resize(loaded, ty.scalar.bits(), signed);
+                emitter.set_lane(*array, lane, word);
+            }
+        });
+        arrays.into_iter().map(|array| Value::varying(self.code.get(array))).collect()
+    }
+
+    fn place_at(&mut self, places: &Places, index: Val) -> Val {
+        let offset = self.scaled(index, places.signed, places.scale);
+        self.code.at(places.origin, offset)
+    }
+
+    /// A store, or a sum in the block's own memory.
+    fn write_each(&mut self, instruction: &Instruction, access: &Access, places: &Places) -> Vec<Value> {
+        let (element, indices) = (element_of(access), self.spill(places.indices));
         let spill = |operand| match self.read(operand) {
             value if value.form.is_uniform() => value.first(0),
             value => {
@@ -96,10 +137,11 @@ impl Emitter<'_, '_> {
         let olds =
             instruction.shape.results().first().map(|_| self.code.variable(element.times(WARP_SIZE), Section::Entry));
         self.each_active_lane(|emitter, lane| {
-            let pointer = place_of(emitter, lane);
+            let index = emitter.lane_of(indices, I32, lane);
+            let pointer = emitter.place_at(places, index);
             for (position, &value) in values.iter().enumerate() {
                 let word = if value.ty.scalar == Scalar::Pointer {
-                    emitter.lane_of(value, Scalar::Int(class), lane)
+                    emitter.lane_of(value, Scalar::Int(element.bits().max(32)), lane)
                 } else {
                     value
                 };

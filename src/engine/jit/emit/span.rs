@@ -2,7 +2,7 @@
 
 use super::super::plan::{Form, Linear};
 use super::Emitter;
-use super::access::Memory;
+use super::access::{Memory, element_of};
 use super::code::{BOOL, I32, Label, Scalar, Val, constant};
 use super::value::Value;
 use crate::ir::{Access, AtomicKind, Instruction, Operand, Shape, Space};
@@ -59,7 +59,7 @@ impl<'s> Span<'s> {
     }
 
     fn element(&self) -> Scalar {
-        Scalar::Int(8 * u32::from(self.access.element_bytes))
+        element_of(self.access)
     }
 
     fn offset(&self, lane: usize, element: usize) -> u64 {
