@@ -8,6 +8,7 @@ use std::ffi::{CStr, CString, c_int, c_uint};
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use std::sync::LazyLock;
+use std::thread;
 
 use libloading::Library;
 
@@ -93,6 +94,14 @@ impl Llvm {
     }
 
     pub(super) fn load(&'static self, text: &str) -> Result<Loaded, String> {
+        with_deep_stack(|| self.load_here(text))
+    }
+
+    pub(super) fn listing(&self, text: &str, form: Listing) -> Result<String, String> {
+        with_deep_stack(|| self.listing_here(text, form))
+    }
+
+    fn load_here(&'static self, text: &str) -> Result<Loaded, String> {
         let api = &self.api;
         // SAFETY: each handle is alive while it is used, and the JIT takes over the generator and the object.
         unsafe {
@@ -114,7 +123,7 @@ impl Llvm {
         }
     }
 
-    pub(super) fn listing(&self, text: &str, form: Listing) -> Result<String, String> {
+    fn listing_here(&self, text: &str, form: Listing) -> Result<String, String> {
         let api = &self.api;
         // SAFETY: each handle is alive while it is used, and a buffer has as many bytes as it says.
         self.with_optimised(text, |machine, module| unsafe {
@@ -204,6 +213,15 @@ impl Llvm {
             .to_string_lossy()
             .into_owned())
     }
+}
+
+/// LLVM recurses along chains of instructions, and the caller may be any thread of a CUDA program.
+fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> Result<T, String> {
+    thread::scope(|scope| {
+        let worker =
+            thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, work).map_err(|error| error.to_string())?;
+        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 /// # Safety
