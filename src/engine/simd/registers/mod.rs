@@ -10,15 +10,20 @@
 //! [`SlotTable`] that the file was made from, and is used as the class that it was added with; one added as uniform is
 //! never given anything else. A [`RowOffset`] is used with the file that it came from. Decoding takes all three from a verified program, and debug builds check them.
 
+mod predicates;
+mod rows;
+
 use std::cell::Cell;
 use std::marker::PhantomData;
+
+pub(super) use rows::{RowOffset, Rows, Source, Storage, words_of};
 
 use super::affine::Affine;
 use super::geometry::Geometry;
 use super::vectors::{Warp, Warp32, Warp64};
 use crate::memory::{OutOfMemory, zeroed_vec};
 use crate::ops::{Class, WARP_SIZE};
-use crate::simt::{GANG_THREADS, GANG_WARPS, Mask, bits};
+use crate::simt::{GANG_WARPS, Mask, bits};
 
 const LAST_WARP: usize = GANG_WARPS - 1;
 
@@ -110,87 +115,6 @@ struct Head {
     class: Class,
     varies: bool,
     bit: SlotSet,
-}
-
-pub(super) type Rows<W> = [Cell<W>; GANG_WARPS];
-
-/// An operand's rows. As results are written from the first warp to the last, they may go to the same slot.
-#[derive(Clone, Copy)]
-pub(super) struct Source<'r, W> {
-    rows: *const u8,
-    redirect: usize,
-    owner: PhantomData<&'r Cell<W>>,
-}
-
-impl<'r, W: Warp> Source<'r, W> {
-    /// # Safety
-    ///
-    /// The `T` at `offset` lies within one row of a slot that has them all.
-    #[inline(always)]
-    unsafe fn at<T>(self, offset: usize) -> &'r Cell<T> {
-        // SAFETY: the slot has all rows, or `redirect` moves the offset to the same place in the last one.
-        unsafe { &*self.rows.wrapping_add(offset | self.redirect).cast() }
-    }
-
-    #[inline(always)]
-    fn row(self, warp: usize) -> &'r Cell<W> {
-        // SAFETY: this is the offset of a row.
-        unsafe { self.at(warp % GANG_WARPS * size_of::<W>()) }
-    }
-
-    /// Whether all warps have the same row.
-    #[inline(always)]
-    pub(super) fn is_repeated(self) -> bool {
-        self.redirect != 0
-    }
-
-    #[inline(always)]
-    pub(super) fn warp(self, warp: usize) -> W {
-        self.row(warp).get()
-    }
-
-    #[inline(always)]
-    pub(super) fn words(self, warp: usize) -> &'r [Cell<W::Word>; WARP_SIZE] {
-        words_of(self.row(warp))
-    }
-
-    #[inline(always)]
-    pub(super) fn thread(self, thread: usize) -> W::Word {
-        // SAFETY: this is the offset of a word.
-        unsafe { self.at(thread % GANG_THREADS * size_of::<W::Word>()) }.get()
-    }
-
-    /// # Safety
-    ///
-    /// No register is written while the reference is in use.
-    #[inline(always)]
-    pub(super) unsafe fn borrow(self, warp: usize) -> &'r [W] {
-        // SAFETY: the cell's content does not change meanwhile, as the caller promises.
-        std::slice::from_ref(unsafe { &*self.row(warp).as_ptr() })
-    }
-}
-
-#[inline(always)]
-pub(super) fn words_of<W: Warp>(row: &Cell<W>) -> &[Cell<W::Word>; WARP_SIZE] {
-    const { assert!(size_of::<W>() == size_of::<[W::Word; WARP_SIZE]>() && align_of::<W>() >= align_of::<W::Word>()) };
-    // SAFETY: both are cells of plain data, of the same size, and the words need no more alignment.
-    unsafe { &*std::ptr::from_ref(row).cast() }
-}
-
-/// The position in bytes of a row of the register file that has made it.
-#[derive(Clone, Copy, Default)]
-pub(super) struct RowOffset(u32);
-
-#[derive(Clone, Copy)]
-pub(super) struct Storage<'r>(&'r [Cell<Warp32>]);
-
-impl<'r> Storage<'r> {
-    #[inline(always)]
-    pub(super) fn row(self, RowOffset(offset): RowOffset) -> &'r Cell<Warp32> {
-        debug_assert!((offset as usize) < size_of_val(self.0));
-        // SAFETY: by the module's invariant the offset is that of a row, or cut to 32 bits that of an earlier one.
-        unsafe { &*self.0.as_ptr().byte_add(offset as usize) }
-    }
 }
 
 pub(super) struct RegisterFile {
@@ -481,18 +405,6 @@ impl RegisterFile {
         }
     }
 
-    #[inline(always)]
-    fn predicate_cell(&self, slot: Slot) -> &Cell<Mask> {
-        &self.predicates[slot.0 as usize / size_of::<Mask>()]
-    }
-
-    #[inline(always)]
-    pub(super) fn predicate_words(&self, slot: Slot) -> &[Cell<u32>; GANG_WARPS] {
-        const { assert!(size_of::<Mask>() == size_of::<[u32; GANG_WARPS]>()) };
-        // SAFETY: a mask is one word for each warp, in order, and any bits are valid in it.
-        unsafe { &*std::ptr::from_ref(self.predicate_cell(slot)).cast() }
-    }
-
     /// One thread's value, in a slot of any class.
     #[inline(always)]
     pub(super) fn value(&self, class: Class, slot: Slot, thread: usize) -> u64 {
@@ -512,33 +424,5 @@ impl RegisterFile {
             Class::B32 => words_of(&self.modify::<Warp32>(slot)[warp])[lane].set(value as u32),
             Class::B64 => words_of(&self.modify::<Warp64>(slot)[warp])[lane].set(value),
         }
-    }
-
-    #[inline(always)]
-    pub(super) fn predicate(&self, slot: Slot) -> Mask {
-        self.predicate_cell(slot).get()
-    }
-
-    #[inline(always)]
-    pub(super) fn set_predicate(&self, slot: Slot, lanes: Mask, value: Mask) {
-        let cell = self.predicate_cell(slot);
-        cell.set((cell.get() - lanes) | (value & lanes));
-    }
-
-    /// Sets the active lanes of a predicate.
-    #[inline(always)]
-    pub(super) fn write_predicate(&self, slot: Slot, value: Mask) {
-        self.set_predicate(slot, self.active, value);
-    }
-
-    /// Gathers a predicate from the active warps.
-    #[inline(always)]
-    pub(super) fn mask_of(&self, lanes_of: impl Fn(usize) -> u32) -> Mask {
-        let mut words = [0; GANG_WARPS];
-        self.warps().for_each(
-            #[inline(always)]
-            |warp| words[warp] = lanes_of(warp),
-        );
-        Mask::from_words(words)
     }
 }
