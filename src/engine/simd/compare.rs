@@ -5,9 +5,9 @@ use std::convert::identity;
 use wide::{f32x16, f64x8, i32x16, i64x8, u32x16, u64x8};
 
 use super::registers::RegisterFile;
-use super::scalar;
 use super::step::{Handler, Step};
 use super::vectors::{Vector, lanes_where};
+use super::{affine, scalar};
 use crate::ops::{Comparison, Kind, Primitive, Type};
 use crate::simt::Mask;
 
@@ -42,10 +42,10 @@ pub(super) fn reduced(comparison: Comparison, ty: Type) -> Option<(Test, bool, b
 pub(super) fn handler(comparison: Comparison, ty: Type) -> Option<Handler> {
     let (test, ..) = reduced(comparison, ty)?;
     macro_rules! by_test {
-        ($vector:ty, $is_integer:literal, $view:expr, $($test:ident: $method:ident),*) => {
+        ($vector:ty, $bounded:expr, $is_integer:literal, $view:expr, $($test:ident: $method:ident),*) => {
             match test {
                 $(Test::$test => Some(|gang, step, _| {
-                    compare(&gang.registers, step, $is_integer, |a: $vector, b| $view(a).$method($view(b)));
+                    compare(&gang.registers, step, $bounded, $is_integer, |a: $vector, b| $view(a).$method($view(b)));
                     Ok(())
                 }),)*
                 #[allow(unreachable_patterns)]
@@ -54,24 +54,48 @@ pub(super) fn handler(comparison: Comparison, ty: Type) -> Option<Handler> {
         };
     }
     match ty {
-        Type::F32 => by_test!(f32x16, false, identity::<f32x16>, Equal: simd_eq, Less: simd_lt, LessOrEqual: simd_le),
-        Type::F64 => by_test!(f64x8, false, identity::<f64x8>, Equal: simd_eq, Less: simd_lt, LessOrEqual: simd_le),
-        Type::S32 => by_test!(i32x16, true, identity::<i32x16>, Equal: simd_eq, Less: simd_lt),
-        Type::U32 | Type::B32 => by_test!(u32x16, true, identity::<u32x16>, Equal: simd_eq, Less: simd_lt),
-        Type::S64 => by_test!(i64x8, true, identity::<i64x8>, Equal: simd_eq, Less: simd_lt),
-        Type::U64 | Type::B64 => by_test!(u64x8, true, identity::<u64x8>, Equal: simd_eq, Less: simd_lt),
-        Type::S16 => by_test!(i32x16, true, (|a: i32x16| a << 16_u32), Equal: simd_eq, Less: simd_lt),
-        Type::U16 | Type::B16 => by_test!(u32x16, true, (|a: u32x16| a << 16_u32), Equal: simd_eq, Less: simd_lt),
+        Type::F32 => {
+            by_test!(f32x16, None, false, identity::<f32x16>, Equal: simd_eq, Less: simd_lt, LessOrEqual: simd_le)
+        }
+        Type::F64 => {
+            by_test!(f64x8, None, false, identity::<f64x8>, Equal: simd_eq, Less: simd_lt, LessOrEqual: simd_le)
+        }
+        Type::S32 => by_test!(i32x16, Some(Type::S32), true, identity::<i32x16>, Equal: simd_eq, Less: simd_lt),
+        Type::U32 | Type::B32 => {
+            by_test!(u32x16, Some(Type::U32), true, identity::<u32x16>, Equal: simd_eq, Less: simd_lt)
+        }
+        Type::S64 => by_test!(i64x8, None, true, identity::<i64x8>, Equal: simd_eq, Less: simd_lt),
+        Type::U64 | Type::B64 => by_test!(u64x8, None, true, identity::<u64x8>, Equal: simd_eq, Less: simd_lt),
+        Type::S16 => by_test!(i32x16, None, true, (|a: i32x16| a << 16_u32), Equal: simd_eq, Less: simd_lt),
+        Type::U16 | Type::B16 => by_test!(u32x16, None, true, (|a: u32x16| a << 16_u32), Equal: simd_eq, Less: simd_lt),
         _ => None,
     }
 }
 
+/// Given the operands' type as `bounded`, the comparison of their bounds is inlined.
 #[inline(always)]
-fn compare<V: Vector>(registers: &RegisterFile, step: &Step, is_integer: bool, test: impl Fn(V, V) -> V) {
-    if !registers.regularity(&step.operands[..2]).is_ready() && scalar::decide(registers, step) {
-        return;
-    }
+fn compare<V: Vector>(
+    registers: &RegisterFile,
+    step: &Step,
+    bounded: Option<Type>,
+    is_integer: bool,
+    test: impl Fn(V, V) -> V,
+) {
     let Some(Primitive { kind: Kind::Compare(comparison), .. }) = step.primitive else { return };
+    let (regularity, [a, b, ..]) = (registers.regularity(&step.operands[..2]), step.operands);
+    if !regularity.is_ready() {
+        if let Some(ty) = bounded.filter(|_| regularity.is_affine())
+            && let Some(holds) =
+                affine::compare(comparison, ty, &registers.form(a), &registers.form(b), &registers.geometry)
+        {
+            return registers.write_predicate(step.result(), Mask::all_if(holds));
+        }
+        if bounded.is_some() {
+            [a, b].into_iter().for_each(|slot| registers.fill(slot));
+        } else if scalar::decide(registers, step) {
+            return;
+        }
+    }
     let (_, swapped, inverted) = reduce(comparison, is_integer);
     let source = |position: bool| registers.filled_source::<V::Warp>(step.operands[usize::from(position)]);
     let (a, b) = (source(swapped), source(!swapped));

@@ -75,13 +75,20 @@ enum Ready<'c> {
         operands: [Local; MAX_OPERANDS],
         op: &'c Op,
     },
-    /// Four bytes at a 64-bit address without an index.
+    /// Four bytes at a 64-bit address without an index, and with one.
     LoadWord {
         result: Local,
         base: Local,
         region: Region<'c>,
         slots: &'c AddressSlots,
         offset: u64,
+    },
+    LoadIndexed {
+        result: Local,
+        base: Local,
+        index: Local,
+        region: Region<'c>,
+        slots: &'c AddressSlots,
     },
     Load {
         result: Local,
@@ -244,6 +251,9 @@ impl Operation {
                 (access, Class::B64) if access.address.index.is_none() && access.bytes() == 4 => {
                     Ready::LoadWord { result, base: a, region, slots, offset: slots.displacement(0) }
                 }
+                (access, Class::B64) if access.bytes() == 4 => {
+                    Ready::LoadIndexed { result, base: a, index: b, region, slots }
+                }
                 (_, class) => Ready::Load { result, base: a, index: b, region, slots, mask: class.mask() },
             },
         })
@@ -271,8 +281,19 @@ fn iterate<'c, 'a>(
             Ready::Apply { result, operands, op } => locals[usize::from(result)] = op.apply(operands.map(get)),
             Ready::LoadWord { result, base, ref mut region, slots, offset } => {
                 let address = get(base).wrapping_add(offset);
-                locals[usize::from(result)] =
-                    word(region, address).map(u64::from).or_else(|| load(region, slots, address, gang, context))?;
+                let Some(value) = word(region, address) else {
+                    locals[usize::from(result)] = load(region, slots, address, gang, context)?;
+                    continue;
+                };
+                locals[usize::from(result)] = value.into();
+            }
+            Ready::LoadIndexed { result, base, index, ref mut region, slots } => {
+                let address = get(base).wrapping_add(slots.displacement(get(index) as u32));
+                let Some(value) = word(region, address) else {
+                    locals[usize::from(result)] = load(region, slots, address, gang, context)?;
+                    continue;
+                };
+                locals[usize::from(result)] = value.into();
             }
             Ready::Load { result, base, index, ref mut region, slots, mask } => {
                 let address = get(base).wrapping_add(slots.displacement(get(index) as u32)) & mask;

@@ -38,12 +38,9 @@ pub(super) fn decide(registers: &RegisterFile, step: &Step) -> bool {
     let [a, b] = [registers.form(step.operands[0]), registers.form(step.operands[1])];
     let by_bounds = match step.primitive {
         _ if !regularity.is_affine() => None,
-        Some(Primitive { kind: Kind::Compare(test), ty, .. }) => match ty {
-            Type::S32 => affine::compare(test, Type::S32, &a, &b, &registers.geometry),
-            Type::U32 => affine::compare(test, Type::U32, &a, &b, &registers.geometry),
-            _ if ty.is_integer() => affine::compare(test, ty, &a, &b, &registers.geometry),
-            _ => None,
-        },
+        Some(Primitive { kind: Kind::Compare(test), ty, .. }) if ty.is_integer() => {
+            affine::compare(test, ty, &a, &b, &registers.geometry)
+        }
         _ => None,
     };
     match by_bounds.or_else(|| regularity.is_uniform().then(|| evaluate(registers, step) != 0)) {

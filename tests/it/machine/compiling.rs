@@ -55,12 +55,31 @@ fn clamped_indices_are_loaded_whether_or_not_they_are_consecutive() {
 }
 
 #[test]
+fn lanes_that_break_in_different_rounds_are_not_active_together() {
+    let body = "and.b32 %y, %t, 3; again: setp.eq.u32 %p, %i, %y; @%p bra found;
+        add.u32 %i, %i, 1; setp.lt.u32 %p, %i, 3; @%p bra again; bra done;
+        found: activemask.b32 %x; done:";
+    Case::new(1, 64, body).gives(|thread| if thread % 4 == 3 { 0 } else { 0x1111_1111 << (thread % 4) });
+}
+
+#[test]
+fn a_loop_may_borrow_a_register_that_parked_lanes_need() {
+    let body = "ld.global.u32 %z, [%mem]; add.u32 %z, %z, 77; bar.sync 0; setp.gt.u32 %p, %lane, 1; @%p bra other;
+        again: mul.lo.u32 %z, %i, %t; and.b32 %z, %z, 15; mad.wide.u32 %at, %z, 4, %mem; ld.global.u32 %y, [%at];
+        add.u32 %x, %x, %y; add.u32 %x, %x, %z; add.u32 %i, %i, 1; setp.le.u32 %p, %i, %t; @%p bra again; bra done;
+        other: mov.u32 %x, %z; done:";
+    let expected = |thread: u32| if thread % 32 > 1 { 77 } else { (0..=thread).map(|step| step * thread % 16).sum() };
+    Case::new(1, 64, body).runs_on(Engine::Jit).gives(expected);
+}
+
+#[test]
 fn kernels_that_need_the_scheduler_say_that_they_were_interpreted() {
     let polls = "wait: ld.volatile.global.u32 %x, [%mem]; setp.ne.u32 %p, %x, 0; @%p bra wait;";
     let meets_across_a_branch =
         "setp.lt.u32 %p, %lane, 16; @%p bra low; shfl.sync.bfly.b32 %x, %t, 16, 31, -1; bra done;
         low: shfl.sync.bfly.b32 %x, %t, 16, 31, -1; done:";
-    for body in [polls, "bar.sync 1, 64;", meets_across_a_branch] {
+    let long_table = format!("table: .branchtargets {}done; brx.idx %t, table; done:", "done, ".repeat(4000));
+    for body in [polls, "bar.sync 1, 64;", meets_across_a_branch, &long_table] {
         Case::new(1, 64, body).runs_on(Engine::Simd);
     }
 }

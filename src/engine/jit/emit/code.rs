@@ -367,6 +367,8 @@ impl Code {
     }
 
     pub(super) fn set(&mut self, variable: Variable, value: Val) {
+        // LLVM would not notice a store that overruns its slot.
+        assert_eq!(variable.ty, value.ty);
         self.store(value, variable.pointer, 0);
     }
 

@@ -167,8 +167,15 @@ impl<'p> Emitter<'_, 'p> {
             Some(reg) => live.contains(&reg),
             None => !plan.form_of(*operand).is_uniform(),
         };
-        let mut outputs: Vec<Reg> =
-            written.iter().copied().filter(|&reg| plan.is_masked(self.region, header, reg)).collect();
+        // A register that the loop only uses inside a block may still hold what other parked lanes need.
+        let is_kept_by = |block: &&Block, reg: Reg| {
+            plan.liveness.is_live_after(&block.terminator, reg)
+                && block.instructions.iter().any(|instruction| instruction.shape.results().contains(&reg))
+        };
+        let is_output = |&reg: &Reg| {
+            plan.is_masked(self.region, header, reg) && candidate.blocks.iter().any(|block| is_kept_by(block, reg))
+        };
+        let mut outputs: Vec<Reg> = written.iter().copied().filter(is_output).collect();
         outputs.sort_unstable();
         let by_terminators = candidate.blocks.iter().flat_map(|block| block.terminator.operands());
         let mut seen = HashSet::new();

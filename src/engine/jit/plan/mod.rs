@@ -244,8 +244,11 @@ impl<'p> Plan<'p> {
 /// LLVM's work on a block, in computations.
 pub(super) fn weight(block: &Block) -> usize {
     let of = |instruction: &Instruction| if matches!(instruction.shape, Shape::Compute { .. }) { 1 } else { 10 };
-    let of_terminator =
-        if matches!(block.terminator, Terminator::Collective(_) | Terminator::Barrier(_)) { 10 } else { 3 };
+    let of_terminator = match &block.terminator {
+        Terminator::Collective(_) | Terminator::Barrier(_) => 10,
+        Terminator::Switch { targets, .. } => 10 * targets.len(),
+        _ => 3,
+    };
     block.instructions.iter().map(of).sum::<usize>() + of_terminator
 }
 

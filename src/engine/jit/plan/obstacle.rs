@@ -130,7 +130,7 @@ fn rejoins_at_post_dominator(
     firsts.into_iter().all(|first| {
         let (mut side, mut pending) = (HashSet::new(), vec![first]);
         while let Some(block) = pending.pop() {
-            if Some(block) != join && side.insert(block) && block != split {
+            if Some(block) != join && side.insert(block) {
                 pending.extend(program.block(block).terminator.successors());
             }
         }

@@ -1,6 +1,6 @@
 //! Atomics.
 
-use super::super::registers::{Source, words_of};
+use super::super::registers::words_of;
 use super::super::step::Step;
 use super::super::vectors::{Warp, Warp32};
 use super::super::{SimdGang, fallback};
@@ -40,16 +40,17 @@ pub(super) fn atomic<'a, E: Element, const BYTES: usize>(
         }
         return Ok(());
     }
-    let access = gang.scattered(step, true, context);
+    let (access, amount) = (gang.scattered(step, true, context), registers.uniform(step.operands[0]));
     let (view, is_private) = (access.target.view, access.target.is_private);
     let alone = |thread: usize, offset: u64| {
         let old = update.alone(view, offset, thread, is_private);
         give.iter().for_each(|give| give(thread, old.unwrap_or_default()));
     };
     let on_warp = |warp: usize, offsets: Warp32| match (registers.active().warp(warp), offsets.words()) {
-        (u32::MAX, offsets) if is_private && *kind == AtomicKind::Add && result.is_none() => {
-            count::<E>(view, &offsets, b, warp)
-        }
+        (u32::MAX, offsets) if is_private && *kind == AtomicKind::Add && result.is_none() => match amount {
+            Some(amount) => count::<E>(view, &offsets, |_| amount),
+            None => count::<E>(view, &offsets, |lane| b.words(warp)[lane].get().into()),
+        },
         (lanes, offsets) => {
             bits(lanes).for_each(|lane| alone(warp * WARP_SIZE + lane, offsets[lane % WARP_SIZE].into()))
         }
@@ -58,10 +59,11 @@ pub(super) fn atomic<'a, E: Element, const BYTES: usize>(
 }
 
 /// A whole warp's sums in the block's own memory, whose results are not needed, as in a histogram.
-#[inline(never)]
-fn count<E: Element>(view: View, offsets: &[u32; WARP_SIZE], amounts: Source<E::Warp>, warp: usize) {
-    let Some(places) = view.places::<E>(offsets) else { return };
-    for (lane, amount) in amounts.words(warp).iter().enumerate() {
-        places.set(lane, E::from_bits(u64::wrapping_add(places.get(lane).into_word().into(), amount.get().into())));
+#[inline(always)]
+fn count<E: Element>(view: View, offsets: &[u32; WARP_SIZE], amount_of: impl Fn(usize) -> u64) {
+    // Otherwise the compiler takes each offset out of a vector register, which is slower than loading it.
+    let Some(places) = view.places::<E>(std::hint::black_box(offsets)) else { return };
+    for lane in 0..WARP_SIZE {
+        places.set(lane, E::from_bits(amount_of(lane).wrapping_add(places.get(lane).into_word().into())));
     }
 }

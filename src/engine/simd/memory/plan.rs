@@ -228,7 +228,7 @@ impl<'a> SimdGang<'a> {
 }
 
 /// Runs of an access between asking for its memory and needing it.
-const PREFETCH_DISTANCE: u64 = 2;
+const PREFETCH_DISTANCE: u64 = 3;
 
 impl Span<'_> {
     /// Each lane's offset in the view, as a `B32`.
