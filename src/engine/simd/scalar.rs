@@ -6,7 +6,7 @@ use super::affine::{self, Affine};
 use super::registers::RegisterFile;
 use super::step::Step;
 use crate::ir::Shape;
-use crate::ops::{Kind, MAX_OPERANDS, Primitive, Type};
+use crate::ops::{Kind, MAX_OPERANDS, Primitive};
 use crate::simt::Mask;
 
 #[inline(never)]
