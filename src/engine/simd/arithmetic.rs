@@ -85,6 +85,9 @@ fn integer32(kind: Kind, signed: bool) -> Option<Handler> {
 }
 
 fn integer64(kind: Kind, signed: bool) -> Option<Handler> {
+    if kind == Kind::Mul {
+        return handler!(|registers, step| multiply64(registers, step));
+    }
     integer!(
         kind,
         signed,
@@ -98,6 +101,28 @@ fn integer64(kind: Kind, signed: bool) -> Option<Handler> {
             _ => None,
         }
     )
+}
+
+/// Without AVX-512, a product takes three multiplications, or two if one factor is known to be small.
+#[inline(always)]
+fn multiply64(registers: &RegisterFile, step: &Step) {
+    let rule = Some(Primitive { kind: Kind::Mul, ty: Type::U64, ftz: false });
+    match registers.uniform(step.operands[1]).and_then(|factor| u32::try_from(factor).ok()) {
+        Some(factor) => on_vectors(
+            registers,
+            step,
+            rule,
+            #[inline(always)]
+            |[a, _]: [u64x8; 2]| a * u64x8::splat(factor.into()),
+        ),
+        None => on_vectors(
+            registers,
+            step,
+            rule,
+            #[inline(always)]
+            |[a, b]: [u64x8; 2]| a * b,
+        ),
+    }
 }
 
 /// Tuned for an amount that is the same in all lanes.

@@ -11,7 +11,7 @@ use super::Case;
 #[rustfmt::skip]
 const COMPUTATIONS: &[&str] = &[
     "add.rn.f32 D, A, B", "add.rn.f32 D, B, A", "sub.rn.f32 D, A, B", "sub.rn.f32 D, B, A", "mul.rn.f32 D, B, A",
-    "mul.rn.f32 D, A, A", "div.rn.f32 D, A, B", "div.rn.f32 D, B, A", "fma.rn.f32 D, A, B, C", "fma.rn.f32 D, B, A, C",
+    "add.rn.f32 D, A, A", "mul.rn.f32 D, A, A", "div.rn.f32 D, A, B", "div.rn.f32 D, B, A", "fma.rn.f32 D, A, B, C", "fma.rn.f32 D, B, A, C",
     "fma.rn.f32 D, B, C, A", "fma.rn.f32 D, A, A, B", "fma.rn.f32 D, A, B, A", "fma.rm.f32 D, A, B, C",
     "fma.rm.f32 D, B, C, A", "fma.rm.f32 D, A, 0f437C0000, 0f4B400001", "fma.rm.f32 D, A, 0f00000003, 0f3F800000",
     "cvt.sat.f32.f32 D, A; fma.rm.f32 D, D, 0f437C0000, 0f4B400001", "min.f32 D, A, B", "max.f32 D, B, A",

@@ -58,6 +58,7 @@ struct Term {
 enum Action {
     Keep,
     Add,
+    Double,
     Sub,
     /// `b - a`.
     SubFrom,
@@ -201,9 +202,11 @@ impl Chain {
             let is_held = |position: usize| in_hand == Some(operands[position]);
             let held = (0..operands.len()).find(|&position| is_held(position) && action(primitive, position).is_some());
             let Some((mut chosen, mut positions)) = action(primitive, held.unwrap_or(0)) else { continue };
-            let is_square = positions[0].is_some_and(|other| operands[other] == operands[held.unwrap_or(0)]);
-            if is_square && matches!(chosen, Action::Mul | Action::MulAdd) {
-                (chosen, positions[0]) = (if chosen == Action::Mul { Action::Square } else { Action::SquareAdd }, None);
+            let takes_itself = positions[0].is_some_and(|other| operands[other] == operands[held.unwrap_or(0)]);
+            let of_itself =
+                [(Action::Add, Action::Double), (Action::Mul, Action::Square), (Action::MulAdd, Action::SquareAdd)];
+            if let Some((_, own)) = of_itself.into_iter().find(|&(general, _)| takes_itself && general == chosen) {
+                (chosen, positions[0]) = (own, None);
             }
             let mut term = |position: usize| {
                 let slot = layout.slot(operands[position]);

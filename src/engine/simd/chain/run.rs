@@ -86,6 +86,7 @@ fn on_sets<const N: usize>(registers: &RegisterFile, legs: &[Leg], firsts: u32) 
             match leg.action {
                 Action::Keep => {}
                 Action::Add => set!(f32x16, |a, b| a + b),
+                Action::Double => set!(f32x16, |a| a + a),
                 Action::Sub => set!(f32x16, |a, b| a - b),
                 Action::SubFrom => set!(f32x16, |a, b| b - a),
                 Action::Mul => set!(f32x16, |a, b| a * b),

@@ -39,7 +39,7 @@ impl RegisterFile {
     #[inline(always)]
     pub(in super::super) fn mask_of(&self, lanes_of: impl Fn(usize) -> u32) -> Mask {
         let mut words = [0; GANG_WARPS];
-        self.warps().for_each(
+        self.for_each_warp(
             #[inline(always)]
             |warp| words[warp] = lanes_of(warp),
         );
