@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, Ref, RefCell};
 
-use super::super::registers::{RegisterFile, RowOffset};
+use super::super::registers::{RegisterFile, RowOffset, Slot};
 use super::super::vectors::Warp32;
 use super::{Action, Chain, Link, Term};
 use crate::simt::GANG_WARPS;
@@ -14,7 +14,8 @@ pub(super) struct Leg {
     pub action: Action,
     pub starts: bool,
     pub ending: Ending,
-    pub link: Link,
+    pub predicate: Slot,
+    pub inverts: u32,
     pub start: Rows,
     pub b: Rows,
     pub c: Rows,
@@ -75,7 +76,8 @@ impl Route {
                 Some(_) => Ending::Store,
                 None => Ending::Nothing,
             },
-            link,
+            predicate: link.predicate,
+            inverts: link.inverts,
             start: rows(link.start),
             b: rows(link.b),
             c: rows(link.c),

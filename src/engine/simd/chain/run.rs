@@ -59,23 +59,23 @@ macro_rules! each {
 /// Runs `N` warps from each of `firsts` on.
 #[inline(never)]
 fn on_sets<const N: usize>(registers: &RegisterFile, legs: &[Leg], firsts: u32) {
-    let storage = registers.storage();
+    let (storage, mut hand) = (registers.storage(), Hand::<N>::zeroed());
     for first in bits(firsts) {
-        let (first, mut hand) = (first % GANG_WARPS / N * N, Hand::<N>::zeroed());
+        let first = first % GANG_WARPS / N * N;
         for leg in legs {
             macro_rules! set {
                 ($($rest:tt)*) => { each!((hand, leg, storage, first), $($rest)*) };
             }
             macro_rules! compare {
                 ($method:ident) => {{
-                    let words = registers.predicate_words(leg.link.predicate);
+                    let words = registers.predicate_words(leg.predicate);
                     for (offset, a) in hand.iter().enumerate() {
                         let (warp, b): (_, [f32x16; 2]) =
                             (first + offset, cast(storage.row(leg.b[first + offset]).get()));
                         let holds = lanes_where(
                             #[inline(always)]
                             |part| a[part].$method(b[part]),
-                        ) ^ leg.link.inverts;
+                        ) ^ leg.inverts;
                         words[warp].update(|word| word ^ (word ^ holds) & registers.active().warp(warp));
                     }
                 }};
@@ -118,17 +118,21 @@ fn on_sets<const N: usize>(registers: &RegisterFile, legs: &[Leg], firsts: u32) 
                 Action::Shl => set!(u32x16, |a, b| a.unbounded_shl(b)),
                 Action::Shr => set!(u32x16, |a, b| a.unbounded_shr(b)),
                 Action::FromInteger => set!(i32x16, |a| a.round_float()),
-                _ => {
+                Action::Min | Action::Max | Action::Exp2 | Action::MulAddDown | Action::Select => {
                     let mut in_memory = hand;
                     roomy(&mut in_memory, leg, registers, first);
                     hand = in_memory;
                 }
             }
+            if leg.ending == Ending::Nothing {
+                continue;
+            }
             if leg.ending == Ending::Store {
                 for (warp, &held) in hand.iter().enumerate() {
                     storage.row(leg.result[first + warp]).set(cast(held));
                 }
-            } else if leg.ending == Ending::Blend {
+            } else {
+                std::hint::cold_path();
                 let mut in_memory = hand;
                 blend(&mut in_memory, leg, registers, first);
                 hand = in_memory;
@@ -161,7 +165,7 @@ fn roomy<const N: usize>(hand: &mut Hand<N>, leg: &Leg, registers: &RegisterFile
         }
         Action::Select => {
             for (warp, held) in (first..).zip(hand) {
-                let lanes = registers.predicate_words(leg.link.predicate)[warp].get() ^ leg.link.inverts;
+                let lanes = registers.predicate_words(leg.predicate)[warp].get() ^ leg.inverts;
                 *held = cast(cast::<_, Warp32>(*held).where_set(lanes, storage.row(leg.b[warp]).get()));
             }
         }
