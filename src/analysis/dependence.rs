@@ -5,7 +5,7 @@ use std::iter::successors;
 use serde::{Deserialize, Serialize};
 
 use super::ControlFlow;
-use crate::ir::{BlockId, Operand, Program, Shape, Space, Special};
+use crate::ir::{BlockId, Operand, Program, Reg, Shape, Space, Special};
 
 /// The most steps that one branch is taken to steer, which keeps the time linear.
 const MAX_SIDE: usize = 256;
@@ -105,6 +105,11 @@ impl Dependence {
             Operand::Special(Special::Thread(_) | Special::Lane) => Inputs::THREAD_INDEX,
             _ => Inputs::NONE,
         }
+    }
+
+    /// Whether loaded data reaches the register through operands, so that it can hardly follow a rule.
+    pub(crate) fn is_computed_from_data(&self, reg: Reg) -> bool {
+        self.computed_from[reg.index()].loaded_data
     }
 
     fn add_step(&mut self, operands: impl Iterator<Item = Operand>, results: impl Iterator<Item = usize>) -> usize {

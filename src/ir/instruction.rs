@@ -180,6 +180,11 @@ impl Address {
 }
 
 impl Operand {
+    /// Whether it is a number that all threads of a launch share.
+    pub(crate) fn is_constant_in_launch(self) -> bool {
+        matches!(self, Operand::Constant(..) | Operand::Parameter(..))
+    }
+
     /// Whether it is a special register that depends on the block's index.
     pub(crate) fn changes_with_block(self) -> bool {
         matches!(self, Operand::Special(Special::Block(_) | Special::Sm))

@@ -75,7 +75,7 @@ impl Prepared {
     }
 
     fn simd(&self) -> &Simd {
-        self.simd.get_or_init(|| self.charging(|| Simd::new(self.simplified().clone(), &self.control.nesting)))
+        self.simd.get_or_init(|| self.charging(|| Simd::new(self.simplified().clone(), &self.control)))
     }
 
     /// The variant that a launch would use, and what has come of it if it has been tried.

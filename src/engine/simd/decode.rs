@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::chain::{self, Chain};
+use super::chain::{Chain, Chaining, Leading, MAX_LEADING};
 use super::collective::TunedCollective;
 use super::lane_loop::LaneLoop;
 use super::layout::Layout;
@@ -10,7 +10,7 @@ use super::memory::{self, AddressSlots};
 use super::registers::{Slot, SlotSet};
 use super::step::{Handler, MAX_ELEMENTS, Step};
 use super::{Simd, arithmetic, fallback};
-use crate::analysis::{Liveness, NanPayloads, Nesting, hoist_invariants};
+use crate::analysis::{ControlFlow, Dependence, Liveness, NanPayloads, hoist_invariants};
 use crate::ir::{Block, BlockId, Instruction, Operand, Program, Reg, Shape, Terminator};
 
 pub(super) struct DecodedBlock {
@@ -26,6 +26,7 @@ pub(super) struct DecodedBlock {
 struct Decoder<'d> {
     layout: &'d Layout,
     payloads: NanPayloads,
+    chaining: Chaining,
     accesses: u32,
     chains: usize,
     lane_loops: usize,
@@ -35,14 +36,15 @@ struct Decoder<'d> {
 
 impl Simd {
     /// `program` is a verified kernel after [`simplify`](crate::analysis::simplify).
-    pub(crate) fn new(mut program: Program, nesting: &Nesting) -> Simd {
-        let payloads = NanPayloads::of(&program);
-        let prologue = hoist_invariants(&mut program, nesting);
-        program.blocks.iter_mut().for_each(|block| chain::gather_chains(&mut block.instructions));
+    pub(crate) fn new(mut program: Program, control: &ControlFlow) -> Simd {
+        let (payloads, chaining) = (NanPayloads::of(&program), Chaining(Dependence::of(&program, control)));
+        let prologue = hoist_invariants(&mut program, &control.nesting);
+        program.blocks.iter_mut().for_each(|block| chaining.gather(&mut block.instructions));
         let liveness = Liveness::of(&program);
         let layout = Layout::new(&program, &prologue, &liveness);
         let hoisted = prologue.iter().flat_map(|instruction| instruction.shape.results()).copied().collect();
-        let mut decoder = Decoder { layout: &layout, payloads, accesses: 0, chains: 0, lane_loops: 0, hoisted };
+        let mut decoder =
+            Decoder { layout: &layout, payloads, chaining, accesses: 0, chains: 0, lane_loops: 0, hoisted };
         let blocks = program.block_ids().map(|id| decoder.block(&program, id, &liveness)).collect();
         Simd {
             prologue: prologue.iter().map(|instruction| decoder.step(instruction)).collect(),
@@ -99,7 +101,7 @@ impl Decoder<'_> {
         last_read.extend(block.terminator.operands().into_iter().map(|operand| (operand, count)));
         let (mut rest, mut chained) = (steps.into_iter(), Vec::new());
         while let instructions @ [first, ..] = &block.instructions[count - rest.len()..] {
-            let members: Vec<Step> = rest.by_ref().take(chain::length(instructions).max(1)).collect();
+            let members: Vec<Step> = rest.by_ref().take(self.chaining.length(instructions).max(1)).collect();
             if members.len() == 1 {
                 chained.extend(members);
                 continue;
@@ -107,11 +109,42 @@ impl Decoder<'_> {
             let end = count - rest.len();
             let is_needed =
                 |reg: Reg| is_live_after(reg) || last_read.get(&Operand::Reg(reg)).is_some_and(|&read| read >= end);
-            let chain = Some(Box::new(Chain::new(self.chains, members, self.layout, &self.payloads, is_needed)));
+            let leading = self.take_leading(&mut chained, &members, is_needed);
+            let chain = Box::new(Chain::new(self.chains, leading, members, (self.layout, &self.payloads), is_needed));
             self.chains += 1;
-            chained.push(Step { handler: chain::run, chain, ..self.step(first) });
+            chained.push(Step { handler: chain.handler(), chain: Some(chain), ..self.step(first) });
         }
         chained.into()
+    }
+
+    /// Takes the last steps, from the first load on that the chain of `members` might read in place.
+    fn take_leading(&self, steps: &mut Vec<Step>, members: &[Step], is_needed: impl Fn(Reg) -> bool) -> Leading {
+        let reads =
+            |step: &Step, reg: Reg| step.instruction.shape.operands().any(|operand| operand == Operand::Reg(reg));
+        let mut lendable = Vec::new();
+        for (position, step) in steps.iter().enumerate().rev().take(MAX_LEADING) {
+            match &step.instruction.shape {
+                Shape::Load { access, results, .. } => {
+                    let &[reg] = &results[..] else { continue };
+                    let is_untouched =
+                        |later: &Step| !reads(later, reg) && !later.instruction.shape.results().contains(&reg);
+                    if memory::is_fixed(access, |operand| self.is_invariant(operand))
+                        && !is_needed(reg)
+                        && steps[position + 1..].iter().all(is_untouched)
+                        && members.iter().any(|member| reads(member, reg))
+                    {
+                        lendable.push(position);
+                    }
+                }
+                Shape::Compute { .. } if step.chain.is_none() => {}
+                _ => break,
+            }
+        }
+        let Some(&first) = lendable.last() else { return Leading::default() };
+        Leading {
+            steps: steps.split_off(first),
+            lendable: lendable.iter().map(|position| 1 << (position - first)).sum(),
+        }
     }
 
     /// Whether each thread finds the same value there in every block.

@@ -1,7 +1,7 @@
 //! The `wide` handlers for `f32` and `f64`.
 
 use bytemuck::cast;
-use wide::{f32x16, f64x8, i32x16, u32x16};
+use wide::{f32x16, f64x8, i32x16};
 
 use super::lanewise::vectors;
 use super::step::Handler;
@@ -117,15 +117,19 @@ fn power_of_two(exponent: i32x16) -> f32x16 {
     cast((exponent + i32x16::splat(127)) << 23_u32)
 }
 
-/// `fma.rm` as every `expf` has it: with an addend of at least 1 that the product hardly changes. For other operands
-/// it sets bits in `is_wrong`.
+/// Whether `c` is finite and at least 1, and no product of `b` and a number up to `greatest` changes it by a quarter.
 #[inline(always)]
-pub(super) fn fused_down(a: f32x16, b: f32x16, c: f32x16, is_wrong: &mut u32x16) -> f32x16 {
+pub(super) fn is_small_product(greatest: f32x16, b: f32x16, c: f32x16) -> bool {
+    let is_normal = c.simd_ge(f32x16::ONE) & c.simd_lt(f32x16::splat(f32::MAX / 2.0));
+    (is_normal & (greatest * b.abs()).simd_lt(c * f32x16::splat(0.25))).all()
+}
+
+/// `fma.rm` as every `expf` has it, where [`is_small_product`] holds.
+#[inline(always)]
+pub(super) fn fused_down(a: f32x16, b: f32x16, c: f32x16) -> f32x16 {
     let nearest = a.fused(b, c);
     // Within a factor of two the difference is exact, so the rest has the right sign even if it underflows.
-    let difference = c - nearest;
-    *is_wrong |= !cast::<_, u32x16>(difference.abs().simd_lt(c * f32x16::splat(0.25)) & c.simd_ge(f32x16::ONE));
-    cast(cast::<_, i32x16>(nearest) + (cast::<_, i32x16>(a.fused(b, difference)) >> 31_u32))
+    cast(cast::<_, i32x16>(nearest) + (cast::<_, i32x16>(a.fused(b, c - nearest)) >> 31_u32))
 }
 
 pub(super) fn handler(Primitive { kind, ty, ftz }: Primitive, is_nan_visible: bool) -> Option<Handler> {

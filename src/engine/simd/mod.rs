@@ -18,12 +18,13 @@ mod scalar;
 mod step;
 mod vectors;
 
-use std::cell::Cell;
+use std::cell::RefCell;
 
 use affine::{Affine, Strides};
 use chain::Route;
 use decode::DecodedBlock;
 use geometry::Geometry;
+use lane_loop::Pauses;
 use layout::Layout;
 use memory::{Plan, ThreadList};
 use registers::{RegisterFile, Slot};
@@ -62,8 +63,12 @@ pub(crate) struct SimdGang<'a> {
     thread_list: ThreadList,
     /// One for each chain in the program.
     routes: Box<[Route]>,
-    /// For each lane loop, how many more iterations it leaves to the ordinary steps.
-    pauses: Box<[Cell<u32>]>,
+    /// For each lane loop.
+    pauses: Box<[Pauses]>,
+    /// Where lane loops pack their lanes, once one has.
+    second: RefCell<Option<Box<SimdGang<'a>>>>,
+    /// It is such a one, whose places hold any threads.
+    is_second: bool,
     has_started: bool,
 }
 
@@ -86,7 +91,9 @@ impl Engine for Simd {
             plans,
             thread_list,
             routes: (0..self.chains).map(|_| Route::default()).collect(),
-            pauses: vec![Cell::new(0); self.lane_loops].into(),
+            pauses: vec![Pauses::default(); self.lane_loops].into(),
+            second: RefCell::new(None),
+            is_second: false,
             has_started: false,
         };
         self.layout.inputs().for_each(|(operand, slot)| gang.load_input(operand, slot));
@@ -219,13 +226,18 @@ impl<'a> Gang<'a> for SimdGang<'a> {
         watcher: &mut W,
     ) -> Result<(), Failure> {
         let block = &self.engine.blocks[block.index()];
-        if !W::WATCHES && block.lane_loop.as_ref().and_then(|lane_loop| lane_loop.try_run(self, context)).is_some() {
+        if !W::WATCHES
+            && block.lane_loop.as_ref().and_then(|lane_loop| lane_loop.try_run(&block.steps, self, context)).is_some()
+        {
             return Ok(());
         }
         for step in &block.steps {
             if W::WATCHES {
-                if let Some(chain) = step.chain.as_ref().filter(|_| watcher.watches_computations()) {
-                    self.run_one_by_one(&chain.steps, context, watcher)?;
+                if let Some(chain) = &step.chain {
+                    match watcher.watches_computations() {
+                        true => self.run_one_by_one(&chain.steps, context, watcher)?,
+                        false => chain::run_watched(self, chain, context, |step| self.report(step, context, watcher))?,
+                    }
                     continue;
                 }
                 self.report(step, context, watcher);

@@ -8,12 +8,26 @@ use crate::ops::{Class, WARP_SIZE};
 /// One register of one warp.
 pub(super) trait Warp: Pod {
     const CLASS: Class;
+    /// How many 512-bit vectors it has.
+    const PARTS: usize = size_of::<Self>() / size_of::<u32x16>();
     type Word: Pod + Into<u64>;
 
     /// Takes the low bits.
     fn word(bits: u64) -> Self::Word;
     /// `self` in the lanes whose bit is set, and `other` in the rest.
     fn where_set(self, lanes: u32, other: Self) -> Self;
+    /// The bits of one vector.
+    fn part(&self, part: usize) -> u32x16;
+    fn set_part(&mut self, part: usize, bits: u32x16);
+
+    #[inline(always)]
+    fn from_parts(part_at: impl Fn(usize) -> u32x16) -> Self {
+        let mut warp = Self::zeroed();
+        for part in 0..Self::PARTS {
+            warp.set_part(part, part_at(part));
+        }
+        warp
+    }
 
     #[inline(always)]
     fn from_words(words: [Self::Word; WARP_SIZE]) -> Self {
@@ -53,6 +67,16 @@ macro_rules! warp {
             #[inline(always)]
             fn word(bits: u64) -> $word {
                 bits as $word
+            }
+
+            #[inline(always)]
+            fn part(&self, part: usize) -> u32x16 {
+                cast(self.0[part])
+            }
+
+            #[inline(always)]
+            fn set_part(&mut self, part: usize, bits: u32x16) {
+                self.0[part] = cast(bits);
             }
 
             #[inline(always)]

@@ -1,49 +1,95 @@
-//! Makes chains longer, by putting off their computations past the instructions that do not touch them.
+//! Decides which instructions form chains, and makes those longer by putting off their computations past the
+//! instructions that do not touch them.
 
 use std::collections::HashSet;
 
-use super::can_join;
+use super::action::action;
+use crate::analysis::Dependence;
 use crate::ir::{Instruction, Operand, Reg, Shape};
 use crate::ops::{Kind, Primitive, Type};
 
 /// Longer chains gain nothing, and their routes crowd the cache.
-pub(super) const MAX_LENGTH: usize = 40;
+const MAX_LENGTH: usize = 40;
+/// A route has two bits for each.
+const MAX_INPUTS: usize = 31;
 /// Registers that are written early. Each takes a slot for longer, and the slots should stay in the L1 cache.
 const MAX_OVERTAKING: usize = 16;
 
-/// The other instructions keep their order, so faults and watchers see no change.
-pub(in super::super) fn gather_chains(instructions: &mut Vec<Instruction>) {
-    // A loop's last copies often follow the logic of its condition, which would end the chain before them.
-    for position in 1..instructions.len() {
-        let [before, own] = [position - 1, position].map(|position| primitive_of(&instructions[position]));
-        if before.is_some_and(|before| before.ty == Type::Pred)
-            && own.is_some_and(|own| own.kind == Kind::Move && own.ty != Type::Pred)
-        {
-            instructions.swap(position - 1, position);
-        }
+pub(in super::super) struct Chaining(pub Dependence);
+
+impl Chaining {
+    /// The width at which an instruction can join a chain that has written `produced`.
+    ///
+    /// Integers often have an affine form, which is cheaper still, so they only join if they cannot have one.
+    fn width(&self, instruction: &Instruction, produced: &HashSet<Reg>) -> Option<u32> {
+        let Shape::Compute { op, operands, .. } = &instruction.shape else { return None };
+        let primitive = op.primitive().filter(|&primitive| action(primitive, operands, 0).is_some())?;
+        let is_copy = matches!(primitive.kind, Kind::Move | Kind::Select);
+        let is_irregular = |reg: Reg| produced.contains(&reg) || !is_copy && self.0.is_computed_from_data(reg);
+        let is_float = matches!(primitive.ty, Type::F32 | Type::F64) && !is_copy;
+        (is_float || operands.iter().filter_map(|operand| operand.reg()).any(is_irregular))
+            .then_some(primitive.ty.bits())
     }
-    let mut waiting: Vec<Instruction> = Vec::new();
-    let (mut read, mut written, mut overtaking) = (HashSet::<Reg>::new(), HashSet::<Reg>::new(), 0);
-    for instruction in std::mem::take(instructions) {
-        let (operands, results) =
-            (|| instruction.shape.operands().filter_map(Operand::reg), instruction.shape.results());
-        let joins = can_join(&instruction, &written);
-        let conflicts = operands().chain(results.iter().copied()).any(|reg| written.contains(&reg))
-            || results.iter().any(|reg| read.contains(reg));
-        overtaking += if joins || waiting.is_empty() { 0 } else { results.len() };
-        if waiting.len() == MAX_LENGTH || !joins && (conflicts || overtaking > MAX_OVERTAKING) {
-            instructions.append(&mut waiting);
-            (read, written, overtaking) = Default::default();
-        }
-        if joins {
-            read.extend(operands());
-            written.extend(results);
-            waiting.push(instruction);
-        } else {
-            instructions.push(instruction);
-        }
+
+    /// How many of the first instructions form a chain.
+    pub(in super::super) fn length(&self, instructions: &[Instruction]) -> usize {
+        let (mut produced, mut inputs, mut width, mut gains) = (HashSet::new(), HashSet::new(), None, false);
+        let joins = |instruction: &&Instruction| {
+            let Some(own) = self.width(instruction, &produced) else { return false };
+            let is_produced = |operand: &Operand| operand.reg().is_some_and(|reg| produced.contains(&reg));
+            inputs.extend(
+                instruction
+                    .shape
+                    .operands()
+                    .filter(|operand| !is_produced(operand) && !operand.is_constant_in_launch()),
+            );
+            let joins = own == *width.get_or_insert(own) && inputs.len() <= MAX_INPUTS;
+            gains |= joins && instruction.shape.operands().any(|operand| is_produced(&operand));
+            produced.extend(instruction.shape.results());
+            joins
+        };
+        let length = instructions.iter().take(MAX_LENGTH).take_while(joins).count();
+        // Unless results are passed on, only saving several dispatches repays the start of a chain.
+        if gains || length > 3 { length } else { 0 }
     }
-    instructions.append(&mut waiting);
+
+    /// The other instructions keep their order, so faults and watchers see no change.
+    pub(in super::super) fn gather(&self, instructions: &mut Vec<Instruction>) {
+        // A loop's last copies often follow the logic of its condition, which would end the chain before them.
+        for position in 1..instructions.len() {
+            let [before, own] = [position - 1, position].map(|position| primitive_of(&instructions[position]));
+            if before.is_some_and(|before| before.ty == Type::Pred)
+                && own.is_some_and(|own| own.kind == Kind::Move && own.ty != Type::Pred)
+            {
+                instructions.swap(position - 1, position);
+            }
+        }
+        let mut waiting: Vec<Instruction> = Vec::new();
+        let (mut read, mut written, mut overtaking, mut width) =
+            (HashSet::<Reg>::new(), HashSet::<Reg>::new(), 0, None);
+        for instruction in std::mem::take(instructions) {
+            let (operands, results) =
+                (|| instruction.shape.operands().filter_map(Operand::reg), instruction.shape.results());
+            let own = self.width(&instruction, &written);
+            let joins = own.is_some() && (waiting.is_empty() || own == width);
+            let conflicts = operands().chain(results.iter().copied()).any(|reg| written.contains(&reg))
+                || results.iter().any(|reg| read.contains(reg));
+            overtaking += if joins || waiting.is_empty() { 0 } else { results.len() };
+            if waiting.len() == MAX_LENGTH || !joins && (conflicts || overtaking > MAX_OVERTAKING) {
+                instructions.append(&mut waiting);
+                (read, written, overtaking) = Default::default();
+            }
+            if joins || own.is_some() && waiting.is_empty() {
+                read.extend(operands());
+                written.extend(results);
+                waiting.push(instruction);
+                width = own;
+            } else {
+                instructions.push(instruction);
+            }
+        }
+        instructions.append(&mut waiting);
+    }
 }
 
 fn primitive_of(instruction: &Instruction) -> Option<Primitive> {

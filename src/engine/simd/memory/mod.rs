@@ -15,7 +15,7 @@ pub(super) use plan::Plan;
 
 use super::step::Handler;
 use super::vectors::{Warp, Warp32, Warp64};
-use crate::ir::{Operand, Shape, Space};
+use crate::ir::{Access, Operand, Shape, Space};
 
 /// Half a warp: the lanes of a `u32x16`.
 const HALF: usize = 16;
@@ -50,9 +50,14 @@ macro_rules! elements {
 
 elements!(u8: Warp32, i8: Warp32, u16: Warp32, i16: Warp32, u32: Warp32, u64: Warp64);
 
+/// Whether the access is of a word in shared memory, which each thread finds at the same address in every block.
+pub(super) fn is_fixed(access: &Access, is_invariant: impl Fn(Operand) -> bool) -> bool {
+    access.space == Space::Shared && access.element_bytes == 4 && access.address.operands().all(is_invariant)
+}
+
 pub(super) fn handler(shape: &Shape, is_invariant: impl Fn(Operand) -> bool) -> Option<Handler> {
     let access = shape.access()?;
-    let is_fixed = access.space == Space::Shared && access.address.operands().all(is_invariant);
+    let is_fixed = is_fixed(access, is_invariant);
     Some(match (shape, access.element_bytes) {
         (Shape::Atomic { .. }, 4) if access.elements == 1 => atomic::atomic::<u32, 4>,
         (Shape::Atomic { .. }, 8) if access.elements == 1 => atomic::atomic::<u64, 8>,

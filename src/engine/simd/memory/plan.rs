@@ -4,10 +4,11 @@ use std::cell::{Cell, OnceCell, RefCell};
 
 use super::super::SimdGang;
 use super::super::affine::{Affine, Strides};
+use super::super::chain::{Feed, warps_read};
 use super::super::geometry::{Geometry, MIN_ROW};
 use super::super::registers::{RegisterFile, Slot};
 use super::super::step::Step;
-use super::AddressSlots;
+use super::{AddressSlots, HALF};
 use crate::ir::Space;
 use crate::memory::{Region, View};
 use crate::ops::{Class, WARP_SIZE};
@@ -190,10 +191,34 @@ impl<'a> SimdGang<'a> {
     }
 
     fn find_shortcut(&self, step: &Step, context: &BlockContext<'a>, choose: Choice) -> Option<(Shortcut, u32)> {
+        let (span, start) = self.fixed_span(step, context)?;
+        Some((choose(span.pattern, self.registers.geometry.row)?, start))
+    }
+
+    /// The span of an access whose address is the same in every block, and where in shared memory it starts.
+    fn fixed_span<'c>(&'c self, step: &Step, context: &'c BlockContext<'a>) -> Option<(Span<'c>, u32)> {
+        if self.is_second {
+            return None;
+        }
         // A span that only covers the active warps may not do the next time.
         let span = self.span(step, false, context).filter(|span| span.view.len() == span.layout.get().len)?;
-        let start = span.view.as_ptr().addr() - context.shared().as_ptr().addr();
-        Some((choose(span.pattern, self.registers.geometry.row)?, start as u32))
+        Some((span, (span.view.as_ptr().addr() - context.shared().as_ptr().addr()) as u32))
+    }
+
+    /// Such a load as a chain can read it in place, if its half warps lie at even distances.
+    pub(in super::super) fn lend(&self, load: &Step, context: &BlockContext<'a>) -> Option<Feed> {
+        let ((span, start), geometry) = (self.fixed_span(load, context)?, &self.registers.geometry);
+        let offset = |half: usize| i64::from(span.offsets().at(geometry, half * HALF) as u32);
+        let halves = geometry.threads.div_ceil(HALF);
+        let strides = [2, 1].map(|half| if half < halves { offset(half) - offset(0) } else { 0 });
+        let is_even =
+            |half: usize| offset(half) == offset(0) + (half / 2) as i64 * strides[0] + (half % 2) as i64 * strides[1];
+        let has_halves = span.pattern == Pattern::Uniform || span.pattern != Pattern::Strided && geometry.row >= HALF;
+        if !has_halves || !(0..halves).all(is_even) {
+            return None;
+        }
+        let is_word = matches!(span.pattern, Pattern::Uniform | Pattern::Broadcasts);
+        Feed::of_tile(context.shared(), i64::from(start) + offset(0), strides, warps_read(geometry.threads), is_word)
     }
 
     /// How much of a span the active warps reach, if it is taken row by row. Trees and scans leave the rest outside.
@@ -219,6 +244,11 @@ impl<'a> SimdGang<'a> {
     ) -> Option<View<'c>> {
         let target = self.target(slots, lowest, writes, context);
         (target.thread_stride == 0).then(|| target.view.slice(lowest.wrapping_sub(target.start), len))?
+    }
+
+    /// The memory that an access has reached last.
+    pub(in super::super) fn last_region(&self, slots: &AddressSlots) -> Region<'a> {
+        self.plan(slots).region.get()
     }
 
     #[inline(always)]

@@ -8,7 +8,7 @@
 //!
 //! Slots are not checked when they are used, which would take a third of a dispatch. A [`Slot`] comes from the
 //! [`SlotTable`] that the file was made from, and is used as the class that it was added with; one added as uniform is
-//! never given anything else. A [`RowOffset`] is used with the file that it came from. Decoding takes all three from a verified program, and debug builds check them.
+//! never given anything else. Decoding takes all three from a verified program, and debug builds check them.
 
 mod predicates;
 mod rows;
@@ -16,7 +16,7 @@ mod rows;
 use std::cell::Cell;
 use std::marker::PhantomData;
 
-pub(super) use rows::{RowOffset, Rows, Source, Storage, words_of};
+pub(super) use rows::{Rows, Source, words_of};
 
 use super::affine::Affine;
 use super::geometry::Geometry;
@@ -124,7 +124,7 @@ pub(super) struct RegisterFile {
     protected: SlotSet,
     heads: Box<[Head]>,
     /// The rows that the heads point to.
-    storage: Vec<Cell<Warp32>>,
+    _storage: Vec<Cell<Warp32>>,
     predicates: Box<[Cell<Mask>]>,
     pub geometry: Geometry,
 }
@@ -157,7 +157,7 @@ impl RegisterFile {
             warps: active.warps() as u8,
             protected: 0,
             heads: table.numbers.iter().enumerate().map(head).collect(),
-            storage,
+            _storage: storage,
             predicates: vec![Cell::default(); table.predicates].into(),
             geometry,
         })
@@ -209,8 +209,9 @@ impl RegisterFile {
         unsafe { &*self.heads.as_ptr().byte_add(slot.0 as usize) }
     }
 
+    /// The slot's rows, whether or not they are up to date.
     #[inline(always)]
-    fn rows<W: Warp>(&self, slot: Slot) -> &Rows<W> {
+    pub(super) fn rows<W: Warp>(&self, slot: Slot) -> &Rows<W> {
         let head = self.head(slot);
         debug_assert!(head.class == W::CLASS && head.varies);
         // SAFETY: by the module's invariant, the slot has all rows of this type.
@@ -285,15 +286,9 @@ impl RegisterFile {
         Source { rows: head.rows, redirect: head.state.get().redirect.into(), owner: PhantomData }
     }
 
-    /// Where each warp finds a `B32`: as its form says if `is_input`, and else in its own row.
-    pub(super) fn row_offsets(&self, slot: Slot, is_input: bool) -> [RowOffset; GANG_WARPS] {
-        let row = |warp: usize| if is_input { self.source(slot).row(warp) } else { &self.rows::<Warp32>(slot)[warp] };
-        std::array::from_fn(|warp| RowOffset((row(warp).as_ptr().addr() - self.storage.as_ptr().addr()) as u32))
-    }
-
-    #[inline(always)]
-    pub(super) fn storage(&self) -> Storage<'_> {
-        Storage(&self.storage)
+    /// A source that leads each warp to its own row, whatever the slot's form.
+    pub(super) fn own_rows<W: Warp>(&self, slot: Slot) -> Source<'_, W> {
+        Source { rows: self.rows::<W>(slot).as_ptr().cast(), redirect: 0, owner: PhantomData }
     }
 
     #[inline(always)]
@@ -425,6 +420,14 @@ impl RegisterFile {
         match class {
             Class::Pred => (self.predicate_words(slot)[thread / WARP_SIZE].get() >> (thread % WARP_SIZE) & 1).into(),
             _ => self.lane(slot, thread),
+        }
+    }
+
+    /// Gives one thread another's value.
+    #[inline(always)]
+    pub(super) fn move_lane(&self, class: Class, slot: Slot, from: usize, to: usize) {
+        if class == Class::Pred || !self.regularity(&[slot]).is_uniform() {
+            self.set_value(class, slot, to, self.value(class, slot, from));
         }
     }
 

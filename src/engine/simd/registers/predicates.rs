@@ -35,6 +35,21 @@ impl RegisterFile {
         self.set_predicate(slot, self.active, value);
     }
 
+    /// Sets it in the active lanes of the warps from `first` on, to `holds ^ inverts`.
+    #[inline(always)]
+    pub(in super::super) fn write_predicate_from<const N: usize>(
+        &self,
+        slot: Slot,
+        first: usize,
+        holds: [u32; N],
+        inverts: u32,
+    ) {
+        let words = self.predicate_words(slot);
+        for (warp, holds) in (first..).zip(holds) {
+            words[warp].update(|word| word ^ (word ^ holds ^ inverts) & self.active.warp(warp));
+        }
+    }
+
     /// Gathers a predicate from the active warps.
     #[inline(always)]
     pub(in super::super) fn mask_of(&self, lanes_of: impl Fn(usize) -> u32) -> Mask {

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::marker::PhantomData;
 
-use super::super::vectors::{Warp, Warp32};
+use super::super::vectors::Warp;
 use crate::ops::WARP_SIZE;
 use crate::simt::{GANG_THREADS, GANG_WARPS};
 
@@ -70,20 +70,4 @@ pub(in super::super) fn words_of<W: Warp>(row: &Cell<W>) -> &[Cell<W::Word>; WAR
     const { assert!(size_of::<W>() == size_of::<[W::Word; WARP_SIZE]>() && align_of::<W>() >= align_of::<W::Word>()) };
     // SAFETY: both are cells of plain data, of the same size, and the words need no more alignment.
     unsafe { &*std::ptr::from_ref(row).cast() }
-}
-
-/// The position in bytes of a row of the register file that has made it.
-#[derive(Clone, Copy, Default)]
-pub(in super::super) struct RowOffset(pub(super) u32);
-
-#[derive(Clone, Copy)]
-pub(in super::super) struct Storage<'r>(pub(super) &'r [Cell<Warp32>]);
-
-impl<'r> Storage<'r> {
-    #[inline(always)]
-    pub(in super::super) fn row(self, RowOffset(offset): RowOffset) -> &'r Cell<Warp32> {
-        debug_assert!((offset as usize) < size_of_val(self.0));
-        // SAFETY: by the register file's invariant the offset is that of a row, or cut to 32 bits that of an earlier one.
-        unsafe { &*self.0.as_ptr().byte_add(offset as usize) }
-    }
 }

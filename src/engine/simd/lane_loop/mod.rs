@@ -1,0 +1,179 @@
+//! Runs a loop that many lanes have left, without paying for their places.
+//!
+//! It takes loops of one basic block that only read memory, so the order of lanes cannot be seen. For the same reason it
+//! can drop all that it has done if a lane meets anything unusual, and leave that to the ordinary steps.
+
+mod packed;
+mod scalar;
+
+use std::cell::Cell;
+use std::collections::HashMap;
+
+use super::SimdGang;
+use super::layout::Layout;
+use super::memory::is_dense;
+use super::registers::Slot;
+use super::step::Step;
+use crate::analysis::Liveness;
+use crate::ir::{BlockId, Operand, Program, Reg, Shape, Space, Terminator};
+use crate::ops::{Class, MAX_OPERANDS, WARP_SIZE};
+use crate::simt::{BlockContext, Mask};
+use scalar::{Local, Operation};
+
+/// Operations in one call, after which the scheduler looks at the clock.
+const MAX_WORK: usize = 1 << 16;
+/// Even a loop without gathers is quicker in scalar code when so few lanes are left.
+const FEW_LANES: usize = 2;
+/// How many iterations are left to the ordinary steps after a try has been dropped, and after one that may not have paid.
+const PAUSES: [u32; 2] = [1 << 10, 1 << 4];
+/// Starting a lane in scalar code costs about as much as this many operations.
+const LANE_START: usize = 20;
+
+pub(super) struct LaneLoop {
+    /// The position of its pauses in each gang.
+    number: usize,
+    operations: Box<[Operation]>,
+    /// Without those that never change.
+    inputs: Box<[Place]>,
+    constants: Box<[Place]>,
+    /// The registers that are written and read later, first those that the code after the loop needs.
+    outputs: Box<[Place]>,
+    final_outputs: usize,
+    /// The inputs that are parts of addresses.
+    addresses: Box<[Slot]>,
+    /// No load depends on a lane's place in the gang, as one of local memory does.
+    can_pack: bool,
+    condition: Place,
+    /// What the condition is while the loop goes on.
+    repeats_on: bool,
+}
+
+/// How many more iterations one gang leaves to the ordinary steps, before it tries scalar code or packing.
+#[derive(Clone, Default)]
+pub(super) struct Pauses {
+    scalar: Cell<u32>,
+    packed: Cell<u32>,
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    class: Class,
+    slot: Slot,
+    local: Local,
+}
+
+impl LaneLoop {
+    pub(super) fn of(
+        number: usize,
+        program: &Program,
+        id: BlockId,
+        steps: &[Step],
+        layout: &Layout,
+        liveness: &Liveness,
+    ) -> Option<LaneLoop> {
+        let terminator @ Terminator::Branch { condition, targets, .. } = &program.block(id).terminator else {
+            return None;
+        };
+        let side = targets.iter().position(|&target| target == id)?;
+        let (mut places, mut inputs, mut operations, mut written) =
+            (HashMap::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut place = |operand: Operand, is_read: bool| {
+            let new = Place {
+                class: program.class_of(operand),
+                slot: layout.slot(operand),
+                local: places.len().try_into().ok()?,
+            };
+            Some(*places.entry(operand).or_insert_with(|| {
+                inputs.extend(is_read.then_some((operand, new)));
+                new
+            }))
+        };
+        for step in steps {
+            let shape = &step.instruction.shape;
+            let is_suited = match shape {
+                Shape::Load { access, signed, .. } => !signed && access.is_plain() && access.space != Space::Local,
+                _ => matches!(shape, Shape::Compute { .. }),
+            };
+            let (&[reg], true) = (shape.results(), is_suited) else { return None };
+            let mut operands = [place(Layout::ZERO, true)?.local; MAX_OPERANDS];
+            for (local, operand) in operands.iter_mut().zip(shape.operands()) {
+                *local = place(operand, true)?.local;
+            }
+            let result = place(Operand::Reg(reg), false)?;
+            written.extend(written.iter().all(|&(known, _)| known != reg).then_some((reg, result)));
+            operations.push(Operation { shape: shape.clone(), slots: step.address, operands, result: result.local });
+        }
+        let (condition, operations) = (place(*condition, true)?, scalar::by_depth(operations));
+        let is_final = |reg: Reg| liveness.at_start(targets[1 - side]).binary_search(&reg).is_ok();
+        written.retain(|&(reg, _)| liveness.is_live_after(terminator, reg));
+        written.sort_by_key(|&(reg, _)| !is_final(reg));
+        let accesses = || steps.iter().filter_map(|step| step.instruction.shape.access());
+        let in_addresses = || accesses().flat_map(|access| access.address.operands());
+        let places_of = |is_chosen: &dyn Fn(Operand) -> bool| {
+            inputs.iter().filter(|input| is_chosen(input.0)).map(|input| input.1).collect::<Box<[Place]>>()
+        };
+        let addresses = places_of(&|operand| in_addresses().any(|part| part == operand));
+        Some(LaneLoop {
+            number,
+            operations,
+            addresses: addresses.iter().map(|place| place.slot).collect(),
+            can_pack: accesses().all(|access| access.space != Space::Generic)
+                && !in_addresses().any(|part| matches!(part, Operand::Special(_))),
+            inputs: places_of(&|operand| !operand.is_constant_in_launch()),
+            constants: places_of(&Operand::is_constant_in_launch),
+            final_outputs: written.iter().filter(|&&(reg, _)| is_final(reg)).count(),
+            outputs: written.into_iter().map(|output| output.1).collect(),
+            condition,
+            repeats_on: side == 0,
+        })
+    }
+
+    /// Runs at least one iteration of `steps` in each active lane, or else changes nothing and gives `None`.
+    #[inline(always)]
+    pub(super) fn try_run<'a>(&self, steps: &[Step], gang: &SimdGang<'a>, context: &BlockContext<'a>) -> Option<()> {
+        let (lanes, warps) = (gang.registers.active().count(), gang.registers.warp_set().count_ones() as usize);
+        if lanes + WARP_SIZE / 2 > warps * WARP_SIZE {
+            return None;
+        }
+        self.try_sparse(steps, gang, context, lanes, warps)
+    }
+
+    #[inline(never)]
+    fn try_sparse<'a>(
+        &self,
+        steps: &[Step],
+        gang: &SimdGang<'a>,
+        context: &BlockContext<'a>,
+        lanes: usize,
+        warps: usize,
+    ) -> Option<()> {
+        let (registers, pauses) = (&gang.registers, &gang.pauses[self.number]);
+        let has_waited = |pause: &Cell<u32>| (pause.replace(pause.get().saturating_sub(1)) == 0).then_some(());
+        let gathers = !registers.regularity(&self.addresses).is_affine();
+        if lanes <= FEW_LANES || gathers && !is_dense(*registers.active()) {
+            has_waited(&pauses.scalar)?;
+            let work = self.run_scalar(gang, context);
+            pauses.scalar.set(work.map_or(PAUSES[0], |work| if work < LANE_START * lanes { PAUSES[1] } else { 0 }));
+            return work.map(drop);
+        }
+        if !self.can_pack || lanes.div_ceil(WARP_SIZE) == warps {
+            return None;
+        }
+        has_waited(&pauses.packed)?;
+        let done = self.run_packed(steps, gang, context);
+        pauses.packed.set(PAUSES[usize::from(done.is_some())]);
+        done
+    }
+
+    /// The outputs that a lane needs from now on.
+    #[inline(always)]
+    fn outputs(&self, repeats: bool) -> &[Place] {
+        if repeats { &self.outputs } else { &self.outputs[..self.final_outputs] }
+    }
+
+    fn set_condition(&self, gang: &SimdGang, repeating: impl Iterator<Item = usize>) {
+        let lanes = repeating
+            .fold(Mask::NONE, |lanes, thread| lanes | Mask::in_warp(thread / WARP_SIZE, 1 << (thread % WARP_SIZE)));
+        gang.registers.write_predicate(self.condition.slot, lanes ^ Mask::all_if(!self.repeats_on));
+    }
+}

@@ -1,0 +1,83 @@
+//! Moves a loop's lanes to the first places of a second gang, and keeps them there as others leave.
+//!
+//! No lane is parked in that gang, so nothing is masked and counters stay uniform.
+
+use super::super::SimdGang;
+use super::super::registers::RegisterFile;
+use super::super::step::Step;
+use super::{FEW_LANES, LaneLoop, MAX_WORK, Place};
+use crate::ops::Class;
+use crate::ops::WARP_SIZE;
+use crate::simt::{BlockContext, Engine, Mask, bits};
+
+/// A step of a gang takes about as long as this many scalar operations.
+const STEP_WORK: usize = 8;
+
+impl LaneLoop {
+    pub(super) fn run_packed<'a>(&self, steps: &[Step], gang: &SimdGang<'a>, context: &BlockContext<'a>) -> Option<()> {
+        let own = &gang.registers;
+        let has_strides =
+            |place: &Place| place.class != Class::Pred && own.affine(place.slot).is_some_and(|form| !form.is_uniform());
+        // Packing would turn regular accesses into gathers.
+        if !self.addresses.is_empty() && self.inputs.iter().any(has_strides) {
+            return None;
+        }
+        let mut second = gang.second.borrow_mut();
+        if second.is_none() {
+            let new = gang.engine.gang(gang.grid, own.geometry.first_thread / WARP_SIZE).ok()?;
+            *second = Some(Box::new(SimdGang { is_second: true, ..new }));
+        }
+        let packed = second.as_mut()?;
+        let mut threads: Vec<usize> = own.active().threads().collect();
+        self.inputs.iter().for_each(|&input| pack(input, &threads, packed, own));
+
+        let mut results = Vec::with_capacity(threads.len() * self.final_outputs);
+        packed.registers.activate(Mask::first(threads.len()), 0);
+        for _ in 0..=MAX_WORK / (steps.len() + 1) / STEP_WORK {
+            steps.iter().try_for_each(|step| (step.handler)(packed, step, context)).ok()?;
+            let registers = &packed.registers;
+            let leaving =
+                (registers.predicate(self.condition.slot) ^ Mask::all_if(self.repeats_on)) & *registers.active();
+            if leaving.is_empty() {
+                continue;
+            }
+            // From the last, so that no lane that has yet to leave is moved.
+            for warp in highest_first(leaving.warps()) {
+                for position in highest_first(leaving.warp(warp)).map(|lane| warp * WARP_SIZE + lane) {
+                    let thread = threads.swap_remove(position);
+                    for &place in self.outputs(false) {
+                        results.push((place, thread, registers.value(place.class, place.slot, position)));
+                    }
+                    self.inputs
+                        .iter()
+                        .for_each(|input| registers.move_lane(input.class, input.slot, threads.len(), position));
+                }
+            }
+            packed.registers.activate(Mask::first(threads.len()), 0);
+            if threads.len() <= FEW_LANES {
+                break;
+            }
+        }
+        for (position, &thread) in threads.iter().enumerate() {
+            let result = |&place: &Place| (place, thread, packed.registers.value(place.class, place.slot, position));
+            results.extend(self.outputs(true).iter().map(result));
+        }
+        results.into_iter().for_each(|(place, thread, value)| own.set_value(place.class, place.slot, thread, value));
+        self.set_condition(gang, threads.into_iter());
+        Some(())
+    }
+}
+
+fn pack(Place { class, slot, .. }: Place, threads: &[usize], packed: &SimdGang, from: &RegisterFile) {
+    let values = || threads.iter().map(|&thread| from.value(class, slot, thread));
+    let first = values().next().unwrap_or_default();
+    packed.set_all(class, slot, first);
+    if values().any(|value| value != first) {
+        values().enumerate().for_each(|(position, value)| packed.registers.set_value(class, slot, position, value));
+    }
+}
+
+#[inline(always)]
+fn highest_first(word: u32) -> impl Iterator<Item = usize> {
+    bits(word.reverse_bits()).map(|position| u32::BITS as usize - 1 - position)
+}

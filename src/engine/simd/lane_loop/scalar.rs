@@ -1,0 +1,223 @@
+//! Runs a loop in scalar code, each operation for all its lanes in turn, so that their loads miss the cache together.
+
+use std::cell::RefCell;
+
+use super::super::SimdGang;
+use super::super::memory::AddressSlots;
+use super::{LaneLoop, MAX_WORK, Place};
+use crate::ir::Shape;
+use crate::memory::Region;
+use crate::ops::{Class, Kind, Lane, MAX_OPERANDS, Op, Primitive, Type};
+use crate::simt::{BlockContext, Target};
+
+/// An index into the values of one lane, which needs no bounds check.
+pub(super) type Local = u8;
+type Locals = [u64; 1 << Local::BITS];
+
+/// A lane that walks through an array is too slow to look like a stream to the CPU.
+const PREFETCH_BYTES: u64 = 128;
+
+/// With its spare line, the same local of all lanes does not crowd into a few sets of the cache.
+#[derive(Clone)]
+#[repr(C, align(64))]
+struct LaneState {
+    thread: usize,
+    repeats: bool,
+    locals: Locals,
+}
+
+thread_local! {
+    static STATES: RefCell<Vec<LaneState>> = const { RefCell::new(Vec::new()) };
+}
+
+pub(super) struct Operation {
+    pub shape: Shape,
+    pub slots: AddressSlots,
+    pub operands: [Local; MAX_OPERANDS],
+    pub result: Local,
+}
+
+/// An operation for one call.
+struct Ready<'c> {
+    way: Way<'c>,
+    result: Local,
+    operands: [Local; MAX_OPERANDS],
+    /// Of a sum, or of an address.
+    mask: u64,
+    /// What a load has found last.
+    region: Region<'c>,
+    slots: &'c AddressSlots,
+}
+
+/// The commonest operations have cases of their own, which save a call and most of the address.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+enum Way<'c> {
+    Add,
+    Fma,
+    Apply(&'c Op),
+    /// Four bytes at a 64-bit address without an index.
+    LoadWord {
+        offset: u64,
+    },
+    Load,
+}
+
+impl LaneLoop {
+    /// Gives the number of operations that it has run.
+    pub(super) fn run_scalar<'a>(&self, gang: &SimdGang<'a>, context: &BlockContext<'a>) -> Option<usize> {
+        STATES.with_borrow_mut(|states| {
+            let (registers, count) = (&gang.registers, gang.registers.active().count());
+            if states.len() < count {
+                states.resize(count, LaneState { thread: 0, repeats: false, locals: [0; _] });
+            }
+            let states = &mut states[..count];
+            states.iter_mut().zip(registers.active().threads()).for_each(|(state, thread)| state.thread = thread);
+            for &Place { class, slot, local } in self.inputs.iter().chain(&self.constants) {
+                let uniform = (class != Class::Pred).then(|| registers.uniform(slot)).flatten();
+                for state in &mut *states {
+                    state.locals[usize::from(local)] =
+                        uniform.unwrap_or_else(|| registers.value(class, slot, state.thread));
+                }
+            }
+            let work = self.run_states(states, gang, context)?;
+            for state in &*states {
+                for &Place { class, slot, local } in self.outputs(state.repeats) {
+                    registers.set_value(class, slot, state.thread, state.locals[usize::from(local)]);
+                }
+            }
+            self.set_condition(gang, states.iter().filter(|state| state.repeats).map(|state| state.thread));
+            Some(work)
+        })
+    }
+
+    #[inline(never)]
+    fn run_states<'a>(
+        &self,
+        states: &mut [LaneState],
+        gang: &SimdGang<'a>,
+        context: &BlockContext<'a>,
+    ) -> Option<usize> {
+        let mut operations: Vec<Ready> = self.operations.iter().map(|operation| operation.ready(gang)).collect();
+        let (mut lanes, mut work) = (Vec::from_iter(states), 0);
+        while !lanes.is_empty() && work <= MAX_WORK {
+            match &mut lanes[..] {
+                [only] => iterate(&mut operations, &mut [only], gang, context)?,
+                several => iterate(&mut operations, several, gang, context)?,
+            }
+            work += (operations.len() + 1) * lanes.len();
+            let mut kept = 0;
+            for position in 0..lanes.len() {
+                let repeats = (lanes[position].locals[usize::from(self.condition.local)] != 0) == self.repeats_on;
+                lanes[position].repeats = repeats;
+                lanes.swap(kept, position);
+                kept += usize::from(repeats);
+            }
+            lanes.truncate(kept);
+        }
+        Some(work)
+    }
+}
+
+/// Puts each operation as early as it can be, so that one lane's loads stand side by side too.
+pub(super) fn by_depth(operations: Vec<Operation>) -> Box<[Operation]> {
+    let [mut written, mut read]: [Locals; 2] = [[0; _]; 2];
+    let with_depth = |operation: Operation| {
+        let (operands, result) = (operation.operands.map(usize::from), usize::from(operation.result));
+        let depth =
+            operands.iter().fold(written[result].max(read[result]), |depth, &operand| depth.max(written[operand])) + 1;
+        operands.into_iter().for_each(|operand| read[operand] = read[operand].max(depth));
+        written[result] = depth;
+        (depth, operation)
+    };
+    let mut operations: Vec<(u64, Operation)> = operations.into_iter().map(with_depth).collect();
+    operations.sort_by_key(|&(depth, _)| depth);
+    operations.into_iter().map(|(_, operation)| operation).collect()
+}
+
+impl Operation {
+    fn ready<'c, 'a: 'c>(&'c self, gang: &SimdGang<'a>) -> Ready<'c> {
+        let Operation { shape, slots, operands, result } = self;
+        let (way, class) = match shape {
+            Shape::Compute { op, .. } => match op.primitive() {
+                Some(Primitive { kind: Kind::Add, ty, .. }) if ty.is_integer() => (Way::Add, op.result_class()),
+                Some(Primitive { kind: Kind::Mad, ty: Type::F32, ftz: false }) => (Way::Fma, Class::B32),
+                _ => (Way::Apply(op), op.result_class()),
+            },
+            _ => match shape.access().map(|access| (access, gang.engine.program.class_of(access.address.base))) {
+                Some((access, Class::B64)) if access.address.index.is_none() && access.bytes() == 4 => {
+                    (Way::LoadWord { offset: slots.displacement(0) }, Class::B64)
+                }
+                found => (Way::Load, found.map_or(Class::B64, |(_, class)| class)),
+            },
+        };
+        let region = shape.access().map_or(Region::EMPTY, |_| gang.last_region(slots));
+        Ready { way, result: *result, operands: *operands, mask: class.mask(), region, slots }
+    }
+}
+
+#[inline(always)]
+fn iterate<'c, 'a>(
+    operations: &mut [Ready<'c>],
+    lanes: &mut [&mut LaneState],
+    gang: &SimdGang<'a>,
+    context: &'c BlockContext<'a>,
+) -> Option<()> {
+    for operation in operations {
+        let (result, mask, operands) = (usize::from(operation.result), operation.mask, &operation.operands);
+        macro_rules! each {
+            (|$($name:ident = $position:literal),*| $value:expr) => {{
+                $(let $name = usize::from(operands[$position]);)*
+                for LaneState { locals, .. } in lanes.iter_mut() {
+                    $(let $name = locals[$name];)*
+                    locals[result] = $value;
+                }
+            }};
+        }
+        let word = |region: Region, address: u64| {
+            region
+                .view
+                .get::<u32>(address.wrapping_sub(region.start))
+                .filter(|_| address.is_multiple_of(4))
+                .map(u64::from)
+        };
+        let float = <f32 as Lane>::from_bits;
+        match operation.way {
+            Way::Add => each!(|a = 0, b = 1| a.wrapping_add(b) & mask),
+            Way::Fma => each!(|a = 0, b = 1, c = 2| float(a).mul_add(float(b), float(c)).into_bits()),
+            // Otherwise the compiler fetches the four with a gather, which is slower.
+            Way::Apply(op) => each!(|a = 0, b = 1, c = 2, d = 3| op.apply([a, std::hint::black_box(b), c, d])),
+            Way::LoadWord { offset } => {
+                let region = operation.region;
+                each!(|base = 0| {
+                    let address = base.wrapping_add(offset);
+                    region.view.prefetch(address.wrapping_sub(region.start).wrapping_add(PREFETCH_BYTES));
+                    word(region, address).or_else(|| load(&mut operation.region, operation.slots, address, gang, context))?
+                });
+            }
+            Way::Load => {
+                let (region, slots) = (operation.region, *operation.slots);
+                each!(|base = 0, index = 1| {
+                    let address = base.wrapping_add(slots.displacement(index as u32)) & mask;
+                    let quick = word(region, address).filter(|_| slots.bytes == 4);
+                    quick.or_else(|| load(&mut operation.region, operation.slots, address, gang, context))?
+                });
+            }
+        }
+    }
+    Some(())
+}
+
+/// Any one element, unless it is misaligned, out of bounds or in a thread's own memory. Remembers where it was.
+#[inline(never)]
+fn load<'c, 'a>(
+    region: &mut Region<'c>,
+    slots: &AddressSlots,
+    address: u64,
+    gang: &SimdGang<'a>,
+    context: &'c BlockContext<'a>,
+) -> Option<u64> {
+    let Target { start, view, thread_stride: 0, .. } = gang.target(slots, address, false, context) else { return None };
+    *region = Region { start, view };
+    view.load(address.wrapping_sub(start), slots.bytes).filter(|_| address.is_multiple_of(slots.bytes.into()))
+}
