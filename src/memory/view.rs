@@ -102,14 +102,15 @@ impl<'a> View<'a> {
         Some(())
     }
 
-    /// Asks the CPU to fetch the cache line at `offset`, which may lie outside the view.
+    /// Asks the CPU for the cache line at `offset`, which may lie outside the view. It goes to the second-level cache,
+    /// which can wait for more lines at once than the first.
     #[inline(always)]
     pub(crate) fn prefetch(self, offset: u64) {
         let line = self.as_ptr().wrapping_add(offset as usize);
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch cannot fault, and gives the program no data.
         unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.cast());
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.cast());
         }
         let _ = line;
     }

@@ -265,7 +265,7 @@ impl Code {
 
     pub(super) fn prefetch(&mut self, pointer: Val) {
         self.intrinsics.insert("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)\n".into());
-        self.line(format_args!("call void @llvm.prefetch.p0({pointer}, i32 0, i32 3, i32 1)"));
+        self.line(format_args!("call void @llvm.prefetch.p0({pointer}, i32 0, i32 2, i32 1)"));
     }
 
     pub(super) fn call(&mut self, result: Scalar, function: *const (), arguments: &[Val], attributes: &str) -> Val {

@@ -14,9 +14,6 @@ use crate::simt::{BlockContext, Target};
 pub(super) type Local = u8;
 type Locals = [u64; 1 << Local::BITS];
 
-/// A lane that walks through an array is too slow to look like a stream to the CPU.
-const PREFETCH_BYTES: u64 = 128;
-
 /// With its spare line, the same local of all lanes does not crowd into a few sets of the cache.
 #[derive(Clone)]
 #[repr(C, align(64))]
@@ -174,13 +171,19 @@ fn iterate<'c, 'a>(
                 }
             }};
         }
-        let word = |region: Region, address: u64| {
-            region
-                .view
-                .get::<u32>(address.wrapping_sub(region.start))
-                .filter(|_| address.is_multiple_of(4))
-                .map(u64::from)
-        };
+        // Loads the word at `$address`. Anything unusual goes by `load`, which keeps the loop over lanes short.
+        macro_rules! word {
+            ($region:ident, $address:ident) => {
+                if $address.is_multiple_of(4)
+                    && let Some(word) = $region.view.get::<u32>($address.wrapping_sub($region.start))
+                {
+                    word.into()
+                } else {
+                    std::hint::cold_path();
+                    load(&mut operation.region, operation.slots, $address, gang, context)?
+                }
+            };
+        }
         let float = <f32 as Lane>::from_bits;
         match operation.way {
             Way::Add => each!(|a = 0, b = 1| a.wrapping_add(b) & mask),
@@ -191,16 +194,15 @@ fn iterate<'c, 'a>(
                 let region = operation.region;
                 each!(|base = 0| {
                     let address = base.wrapping_add(offset);
-                    region.view.prefetch(address.wrapping_sub(region.start).wrapping_add(PREFETCH_BYTES));
-                    word(region, address).or_else(|| load(&mut operation.region, operation.slots, address, gang, context))?
+                    word!(region, address)
                 });
             }
             Way::Load => {
-                let (region, slots) = (operation.region, *operation.slots);
+                let slots = *operation.slots;
+                let region = if slots.bytes == 4 { operation.region } else { Region::EMPTY };
                 each!(|base = 0, index = 1| {
                     let address = base.wrapping_add(slots.displacement(index as u32)) & mask;
-                    let quick = word(region, address).filter(|_| slots.bytes == 4);
-                    quick.or_else(|| load(&mut operation.region, operation.slots, address, gang, context))?
+                    word!(region, address)
                 });
             }
         }

@@ -62,7 +62,7 @@ pub(super) fn atomic<'a, E: Element, const BYTES: usize>(
 #[inline(always)]
 fn count<E: Element>(view: View, offsets: &[u32; WARP_SIZE], amount_of: impl Fn(usize) -> u64) {
     // Otherwise the compiler takes each offset out of a vector register, which is slower than loading it.
-    let Some(places) = view.places::<E>(std::hint::black_box(offsets)) else { return };
+    let Some(places) = view.places::<E>(std::hint::black_box(offsets).as_slice()) else { return };
     for lane in 0..WARP_SIZE {
         places.set(lane, E::from_bits(amount_of(lane).wrapping_add(places.get(lane).into_word().into())));
     }

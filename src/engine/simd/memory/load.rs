@@ -219,7 +219,8 @@ fn load_halves<E: Element>(view: View, offsets: Warp32, row: &Cell<E::Warp>) {
         } else if last == first && is_regular(offsets, 0) {
             view.get::<E>(first.into()).into_iter().for_each(|element| set_run(row, part, [element; HALF]));
         } else {
-            gather::<E, _>(view, offsets.as_array(), &words_of(row)[part * HALF..][..HALF]);
+            // Otherwise the compiler takes each offset out of a vector register, and checks them one by one.
+            gather::<E, _>(view, std::hint::black_box(offsets.as_array()), &words_of(row)[part * HALF..][..HALF]);
         }
     }
 }
