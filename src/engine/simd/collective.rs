@@ -1,19 +1,33 @@
 //! The commonest collectives, run for a whole gang at once.
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use wide::u32x16;
 
 use super::layout::Layout;
 use super::registers::{RegisterFile, Slot};
 use super::vectors::{Warp, Warp32, assemble};
-use crate::ir::{Operand, Terminator};
-use crate::ops::{ShuffleMode, WARP_SIZE, WarpPrimitive};
+use crate::ir::{Collective, Operand, Program, Terminator};
+use crate::ops::{Class, ShuffleMode, WARP_SIZE, WarpOp, WarpPrimitive};
 use crate::simt::Mask;
 
 #[allow(clippy::large_enum_variant, reason = "it is boxed as a whole")]
 pub(super) enum TunedCollective {
     Sync,
-    Ballot { vote: Slot, result: Slot },
-    Shuffle { value: Slot, results: [Slot; 2], sources: Sources },
+    Ballot {
+        vote: Slot,
+        result: Slot,
+    },
+    Shuffle {
+        value: Slot,
+        results: [Slot; 2],
+        sources: Sources,
+    },
+    /// Any operation on words, such as a matrix step. It runs by its definition, but its slots are known.
+    Words {
+        op: WarpOp,
+        operands: Box<[Slot]>,
+        results: Box<[Slot]>,
+    },
 }
 
 pub(super) enum Sources {
@@ -39,13 +53,15 @@ impl Pattern {
 }
 
 impl TunedCollective {
-    pub(super) fn of(terminator: &Terminator, layout: &Layout) -> Option<TunedCollective> {
+    pub(super) fn of(terminator: &Terminator, program: &Program, layout: &Layout) -> Option<TunedCollective> {
         let Terminator::Collective(collective) = terminator else { return None };
         let result = |position: usize| Some(layout.slot(Operand::Reg(*collective.results.get(position)?)));
-        Some(match (collective.op.primitive()?, &collective.operands[..]) {
-            (WarpPrimitive::Sync, _) => TunedCollective::Sync,
-            (WarpPrimitive::Ballot, &[vote]) => TunedCollective::Ballot { vote: layout.slot(vote), result: result(0)? },
-            (WarpPrimitive::Shuffle(mode), &[value, b, c]) => TunedCollective::Shuffle {
+        Some(match (collective.op.primitive(), &collective.operands[..]) {
+            (Some(WarpPrimitive::Sync), _) => TunedCollective::Sync,
+            (Some(WarpPrimitive::Ballot), &[vote]) => {
+                TunedCollective::Ballot { vote: layout.slot(vote), result: result(0)? }
+            }
+            (Some(WarpPrimitive::Shuffle(mode)), &[value, b, c]) => TunedCollective::Shuffle {
                 value: layout.slot(value),
                 results: [result(0)?, result(1)?],
                 sources: match (b, c) {
@@ -53,12 +69,25 @@ impl TunedCollective {
                     _ => Sources::Computed(mode, [b, c].map(|operand| layout.slot(operand))),
                 },
             },
-            _ => return None,
+            _ => TunedCollective::of_words(collective, program, layout)?,
+        })
+    }
+
+    fn of_words(
+        Collective { op, operands, results, .. }: &Collective,
+        program: &Program,
+        layout: &Layout,
+    ) -> Option<TunedCollective> {
+        let slot = |operand: Operand| (program.class_of(operand) == Class::B32).then(|| layout.slot(operand));
+        Some(TunedCollective::Words {
+            op: op.clone(),
+            operands: operands.iter().copied().map(slot).collect::<Option<_>>()?,
+            results: results.iter().copied().map(Operand::Reg).map(slot).collect::<Option<_>>()?,
         })
     }
 
     /// Gives `None`, having done nothing, where the operation's own definition is needed.
-    pub(super) fn run(&self, registers: &RegisterFile) -> Option<()> {
+    pub(super) fn run(&self, registers: &RegisterFile, scratch: &mut Vec<Warp32>) -> Option<()> {
         let active = *registers.active();
         match self {
             TunedCollective::Sync => {}
@@ -75,6 +104,19 @@ impl TunedCollective {
                 let value = registers.source::<Warp32>(*value);
                 registers.write(results[0], |warp| permute(value.warp(warp), pattern.from));
                 registers.write_predicate(results[1], Mask::in_each_warp(pattern.in_range));
+            }
+            TunedCollective::Words { op, operands, results } => {
+                scratch.resize(scratch.len().max(operands.len() + results.len()), Warp32::splat(0));
+                let (read, rest) = scratch.split_at_mut(operands.len());
+                let written = &mut rest[..results.len()];
+                for warp in registers.warps() {
+                    let lanes = active.warp(warp);
+                    read.iter_mut().zip(operands).for_each(|(row, &slot)| *row = registers.source(slot).warp(warp));
+                    op.apply(lanes, cast_slice(read), cast_slice_mut(written));
+                    for (&value, &slot) in written.iter().zip(results) {
+                        registers.write_warp(slot, warp, lanes, value);
+                    }
+                }
             }
         }
         Some(())

@@ -88,7 +88,7 @@ impl Decoder<'_> {
                     layout.set_of(program, liveness.after(terminator).chain(read_by_terminator)),
                 ],
             },
-            collective: TunedCollective::of(terminator, layout).map(Box::new),
+            collective: TunedCollective::of(terminator, program, layout).map(Box::new),
         }
     }
 

@@ -61,6 +61,8 @@ pub(crate) struct SimdGang<'a> {
     /// One for each access in the program.
     plans: Box<[Plan<'a>]>,
     thread_list: ThreadList,
+    /// Room for the operands and results of a warp operation.
+    meeting: Vec<Warp32>,
     /// One for each chain in the program.
     routes: Box<[Route]>,
     /// For each lane loop.
@@ -90,6 +92,7 @@ impl Engine for Simd {
             linear_block: 0,
             plans,
             thread_list,
+            meeting: Vec::new(),
             routes: (0..self.chains).map(|_| Route::default()).collect(),
             pauses: vec![Pauses::default(); self.lane_loops].into(),
             second: RefCell::new(None),
@@ -294,11 +297,14 @@ impl<'a> Gang<'a> for SimdGang<'a> {
             let zeros = vectors::lanes_where(|part| value.0[part].simd_eq(wide::u32x16::ZERO));
             return self.registers.set_predicate(slot, Mask::in_warp(warp, lanes), Mask::in_each_warp(!zeros));
         }
-        let row = &self.registers.modify::<Warp32>(slot)[warp];
-        row.set(if lanes == u32::MAX { value } else { value.where_set(lanes, row.get()) });
+        self.registers.write_warp(slot, warp, lanes, value);
     }
 
     fn try_collective(&mut self, block: BlockId) -> bool {
-        self.engine.blocks[block.index()].collective.as_ref().and_then(|tuned| tuned.run(&self.registers)).is_some()
+        self.engine.blocks[block.index()]
+            .collective
+            .as_ref()
+            .and_then(|tuned| tuned.run(&self.registers, &mut self.meeting))
+            .is_some()
     }
 }

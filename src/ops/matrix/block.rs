@@ -52,21 +52,24 @@ fn evens_first<T: Copy>(items: [T; SIDE]) -> [T; SIDE] {
     [items[0], items[2], items[4], items[6], items[1], items[3], items[5], items[7]]
 }
 
-/// The routine that adds to each tile of sums the product of its block of A and the one block of B.
+/// Adds to each tile of sums the product of its block of A and the one block of B.
 ///
 /// `wide` fuses only on some hosts, so it is asked to only where products are always exact.
-pub(super) fn accumulator(factors: Element) -> fn(&mut [Sums], &[Block], &Block) {
+#[inline(always)]
+pub(super) fn accumulate(factors: Element, sums: &mut [Sums], a: &[Block], b: &Block) {
     match factors {
-        Element::Tf32 => accumulate::<LANES_PER_LINE, false>,
-        Element::Bf16 => accumulate::<SIDE, false>,
-        _ => accumulate::<SIDE, true>,
+        Element::Tf32 => add_products::<LANES_PER_LINE, false>(sums, a, b),
+        Element::Bf16 => add_products::<SIDE, false>(sums, a, b),
+        _ => add_products::<SIDE, true>(sums, a, b),
     }
 }
 
-fn accumulate<const DEPTH: usize, const EXACT: bool>(sums: &mut [Sums], a: &[Block], b: &Block) {
+#[inline(always)]
+fn add_products<const DEPTH: usize, const EXACT: bool>(sums: &mut [Sums], a: &[Block], b: &Block) {
     let rows = f32x8::transpose(evens_first(*b));
     for (Sums(sums), a) in sums.iter_mut().zip(a) {
-        let a: &[[f32; SIDE]; LINES] = cast_ref(a);
+        // From memory, a broadcast is only a load. From a register it would compete with the arithmetic.
+        let a: &[[f32; SIDE]; LINES] = std::hint::black_box(cast_ref(a));
         let mut lines = *sums;
         for k in 0..DEPTH {
             for line in 0..LINES {
@@ -79,6 +82,7 @@ fn accumulate<const DEPTH: usize, const EXACT: bool>(sums: &mut [Sums], a: &[Blo
 }
 
 /// Converts one of the blocks that a register's tile is made of. A tile of `tf32` has only half of one.
+#[inline(always)]
 pub(super) fn widen(block: &mut Block, element: Element, register: &WarpWords, part: usize) {
     let words: &[[u32; LANES_PER_LINE]; LINES] = cast_ref(register);
     let halves: &[u16; SIDE * LINES] = cast_ref(register);

@@ -66,12 +66,30 @@ impl Dense {
         match self.a {
             Element::B1 => self.count_bits(a, b, c, d),
             Element::F64 => self.multiply_f64(a, b, c, d),
-            _ => self.multiply_f32(a, b, c, d),
+            Element::F16 if self.c == Element::F32 && self.d == Element::F32 => match (self.m, self.n, self.k) {
+                (2, 1, 2) => self.multiply_halves::<1>(a, b, c, d),
+                (2, 2, 2) => self.multiply_halves::<2>(a, b, c, d),
+                _ => self.multiply_any(a, b, c, d),
+            },
+            _ => self.multiply_any(a, b, c, d),
         }
     }
 
+    /// `m16n8k16` and `m16n16k16` are nearly all the products that programs make, so each has a copy without loops.
+    #[inline(never)]
+    fn multiply_halves<const N: usize>(&self, a: &[WarpWords], b: &[WarpWords], c: &[WarpWords], d: &mut [WarpWords]) {
+        let (factor, sum) = (Element::F16, Element::F32);
+        let known = Dense { d: sum, a: factor, b: factor, c: sum, m: 2, n: N, k: 2, tile_length: SIDE, ..*self };
+        known.multiply_f32(&a[..4], &b[..2 * N], &c[..4 * N], &mut d[..4 * N]);
+    }
+
+    #[inline(never)]
+    fn multiply_any(&self, a: &[WarpWords], b: &[WarpWords], c: &[WarpWords], d: &mut [WarpWords]) {
+        self.multiply_f32(a, b, c, d);
+    }
+
+    #[inline(always)]
     fn multiply_f32(&self, a: &[WarpWords], b: &[WarpWords], c: &[WarpWords], d: &mut [WarpWords]) {
-        let accumulate = block::accumulator(self.a);
         let mut sums = [Sums::default(); MAX_TILES];
         let sums = &mut sums[..self.m * self.n];
         for (tile, sums) in sums.iter_mut().enumerate() {
@@ -85,7 +103,7 @@ impl Dense {
                 }
                 for n in 0..self.n {
                     block::widen(&mut of_b, self.b, &b[n * self.k + k], part);
-                    accumulate(&mut sums[n * self.m..][..self.m], &of_a, &of_b);
+                    block::accumulate(self.a, &mut sums[n * self.m..][..self.m], &of_a, &of_b);
                 }
             }
         }

@@ -336,6 +336,12 @@ impl Code {
         self.value(ty, format_args!("load {ty}, {pointer}, align 1"))
     }
 
+    /// A load that LLVM cannot replace with what was stored.
+    pub(super) fn load_volatile(&mut self, ty: Scalar, pointer: Val, offset: u64) -> Val {
+        let (ty, pointer) = (Ty::from(ty), self.at_offset(pointer, offset));
+        self.value(ty, format_args!("load volatile {ty}, {pointer}, align 1"))
+    }
+
     /// Gives the old value. The pointer is aligned.
     pub(super) fn fetch_add(&mut self, pointer: Val, amount: Val) -> Val {
         self.value(amount.ty, format_args!("atomicrmw add {pointer}, {amount} seq_cst"))

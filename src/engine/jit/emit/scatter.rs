@@ -67,6 +67,10 @@ impl Emitter<'_, '_> {
                     |emitter| emitter.gather(access, &places, *signed),
                 )
             }
+            Shape::Load { signed, .. } if access.elements > 1 && element_of(access) == I32 => self.either(
+                |emitter, sparse| emitter.gather_vectors(access, &places, sparse),
+                |emitter| emitter.gather(access, &places, *signed),
+            ),
             Shape::Load { signed, .. } => self.gather(access, &places, *signed),
             _ => self.write_each(instruction, access, &places),
         }
@@ -97,6 +101,23 @@ impl Emitter<'_, '_> {
         let rows: Vec<Val> = firsts.into_iter().map(load_row).collect();
         let lanes = self.code.concatenate(&rows);
         Value::varying(self.code.resize(lanes, element.bits().max(32), signed))
+    }
+
+    /// In a full warp, one load for each lane and a transposition take the place of a load for each element.
+    fn gather_vectors(&mut self, access: &Access, places: &Places, partial: Label) -> Vec<Value> {
+        let is_partial = self.code.compare_with("ne", self.active, u64::MAX);
+        self.code.leave_if(is_partial, partial);
+        let (count, indices) = (usize::from(access.elements), self.spill(places.indices));
+        let load_lane = |lane: usize| {
+            let index = self.code.load_volatile(I32, indices, I32.times(lane).bytes());
+            let pointer = self.place_at(places, index);
+            self.code.load(I32.times(count), pointer, 0)
+        };
+        let vectors: Vec<Val> = (0..WARP_SIZE).map(load_lane).collect();
+        let all = self.code.concatenate(&vectors);
+        let element =
+            |position| Value::varying(self.code.shuffle(all, all, (0..WARP_SIZE).map(|lane| lane * count + position)));
+        (0..count).map(element).collect()
     }
 
     fn gather(&mut self, access: &Access, places: &Places, signed: bool) -> Vec<Value> {

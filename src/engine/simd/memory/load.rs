@@ -2,7 +2,8 @@
 
 use std::cell::Cell;
 
-use bytemuck::Pod;
+use bytemuck::{Pod, cast};
+use wide::f32x4;
 
 use super::super::SimdGang;
 use super::super::affine::Affine;
@@ -162,11 +163,36 @@ fn load_warp<E: Element>(registers: &RegisterFile, result: Slot, warp: usize, fi
     old.into_iter().for_each(|old| row.set(row.get().where_set(lanes, old)));
 }
 
+/// Whether each lane loads four words, as for a `float4` or a row of `ldmatrix`.
+#[inline(always)]
+fn loads_quads<E: Element>(step: &Step) -> bool {
+    E::BYTES == 4 && step.address.elements == 4
+}
+
+/// One load for each lane and a transposition, in place of four gathers.
+#[inline(never)]
+fn gather_quads(registers: &RegisterFile, step: &Step, view: View, warp: usize, offsets: &[u32; WARP_SIZE]) {
+    let Some(places) = view.places::<f32x4>(offsets) else { return };
+    let mut rows = [[f32x4::ZERO; WARP_SIZE / 4]; 4];
+    let [x, y, z, w] = &mut rows;
+    for quad in 0..WARP_SIZE / 4 {
+        let lane = |position: usize| places.get(4 * quad + position);
+        [x[quad], y[quad], z[quad], w[quad]] = f32x4::transpose([lane(0), lane(1), lane(2), lane(3)]);
+    }
+    for (words, &result) in rows.iter().zip(&step.results) {
+        load_warp::<u32>(registers, result, warp, |row| row.set(cast(*words)));
+    }
+}
+
 #[inline(never)]
 fn load_strided<E: Element>(registers: &RegisterFile, step: &Step, span: Span) {
     elements::<E>(step).for_each(|(_, result)| _ = registers.destination::<E::Warp>(result));
     for warp in registers.warps() {
         let offsets = span.offsets().of_warp::<Warp32>(&registers.geometry, warp).words();
+        if loads_quads::<E>(step) {
+            gather_quads(registers, step, span.view, warp, &offsets);
+            continue;
+        }
         for (shift, result) in elements::<E>(step) {
             let view = span.view.skip(shift.into());
             load_warp::<E>(registers, result, warp, |row| gather::<E, _>(view, &offsets, words_of(row)));
@@ -184,6 +210,9 @@ fn load_scattered<'a, E: Element>(gang: &SimdGang<'a>, step: &Step, context: &Bl
     };
     let (view, rows) = (access.target.view, destination(step.result()));
     let on_warp = |warp: usize, offsets: Warp32| {
+        if loads_quads::<E>(step) {
+            return gather_quads(registers, step, view, warp, &offsets.words());
+        }
         for (shift, result) in elements::<E>(step) {
             load_warp::<E>(registers, result, warp, |row| load_halves::<E>(view.skip(shift.into()), offsets, row));
         }

@@ -355,6 +355,13 @@ impl RegisterFile {
         );
     }
 
+    /// Sets some lanes of one warp, and keeps all others.
+    #[inline(always)]
+    pub(super) fn write_warp(&self, slot: Slot, warp: usize, lanes: u32, value: Warp32) {
+        let row = &self.modify::<Warp32>(slot)[warp];
+        if lanes == u32::MAX { row.set(value) } else { row.set(value.where_set(lanes, row.get())) }
+    }
+
     #[inline(always)]
     fn blend<W: Warp>(&self, slot: Slot, value_of: impl Fn(usize) -> W) {
         let rows = self.modify::<W>(slot);
