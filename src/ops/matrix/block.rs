@@ -36,6 +36,30 @@ impl Sums {
         }
     }
 
+    /// Adds the product of two blocks, the second [`by_rows`].
+    ///
+    /// `wide` fuses only on some hosts, so it is asked to only where products are always exact.
+    #[inline(always)]
+    pub(super) fn accumulate(&mut self, factors: Element, a: &Block, rows: &Block) {
+        match factors {
+            Element::Tf32 => self.add_products::<LANES_PER_LINE, false>(a, rows),
+            Element::Bf16 => self.add_products::<SIDE, false>(a, rows),
+            _ => self.add_products::<SIDE, true>(a, rows),
+        }
+    }
+
+    #[inline(always)]
+    fn add_products<const DEPTH: usize, const EXACT: bool>(&mut self, a: &Block, rows: &Block) {
+        // From memory, a broadcast is only a load. From a register it would compete with the arithmetic.
+        let a: &[[f32; SIDE]; LINES] = std::hint::black_box(cast_ref(a));
+        for (k, &row) in rows.iter().enumerate().take(DEPTH) {
+            for (sums, a) in self.0.iter_mut().zip(a) {
+                let a = f32x8::splat(a[k]);
+                *sums = if EXACT { a.mul_add(row, *sums) } else { a * row + *sums };
+            }
+        }
+    }
+
     /// The first and the second element of each lane's run.
     #[inline(always)]
     pub(super) fn runs(&self) -> [[f32; WARP_SIZE]; 2] {
@@ -52,33 +76,10 @@ fn evens_first<T: Copy>(items: [T; SIDE]) -> [T; SIDE] {
     [items[0], items[2], items[4], items[6], items[1], items[3], items[5], items[7]]
 }
 
-/// Adds to each tile of sums the product of its block of A and the one block of B.
-///
-/// `wide` fuses only on some hosts, so it is asked to only where products are always exact.
+/// A block of B with a vector for each `k`, in the order of a line of [`Sums`].
 #[inline(always)]
-pub(super) fn accumulate(factors: Element, sums: &mut [Sums], a: &[Block], b: &Block) {
-    match factors {
-        Element::Tf32 => add_products::<LANES_PER_LINE, false>(sums, a, b),
-        Element::Bf16 => add_products::<SIDE, false>(sums, a, b),
-        _ => add_products::<SIDE, true>(sums, a, b),
-    }
-}
-
-#[inline(always)]
-fn add_products<const DEPTH: usize, const EXACT: bool>(sums: &mut [Sums], a: &[Block], b: &Block) {
-    let rows = f32x8::transpose(evens_first(*b));
-    for (Sums(sums), a) in sums.iter_mut().zip(a) {
-        // From memory, a broadcast is only a load. From a register it would compete with the arithmetic.
-        let a: &[[f32; SIDE]; LINES] = std::hint::black_box(cast_ref(a));
-        let mut lines = *sums;
-        for k in 0..DEPTH {
-            for line in 0..LINES {
-                let a = f32x8::splat(a[line][k]);
-                lines[line] = if EXACT { a.mul_add(rows[k], lines[line]) } else { a * rows[k] + lines[line] };
-            }
-        }
-        *sums = lines;
-    }
+pub(super) fn by_rows(b: Block) -> Block {
+    f32x8::transpose(evens_first(b))
 }
 
 /// Converts one of the blocks that a register's tile is made of. A tile of `tf32` has only half of one.

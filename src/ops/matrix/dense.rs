@@ -13,6 +13,8 @@ use crate::ops::{Form, Lane, Rounding, WARP_SIZE, WarpWords};
 
 /// The most tiles in an accumulator, and so the most that lie across A.
 const MAX_TILES: usize = 4;
+/// How many blocks along `k` are added to a tile while it stays in the CPU's registers.
+const PASS: usize = 2;
 
 #[derive(Clone, Copy)]
 pub(super) struct Dense {
@@ -80,45 +82,51 @@ impl Dense {
     fn multiply_halves<const N: usize>(&self, a: &[WarpWords], b: &[WarpWords], c: &[WarpWords], d: &mut [WarpWords]) {
         let (factor, sum) = (Element::F16, Element::F32);
         let known = Dense { d: sum, a: factor, b: factor, c: sum, m: 2, n: N, k: 2, tile_length: SIDE, ..*self };
-        known.multiply_f32(&a[..4], &b[..2 * N], &c[..4 * N], &mut d[..4 * N]);
+        known.multiply_f32::<2>(&a[..4], &b[..2 * N], &c[..4 * N], &mut d[..4 * N]);
     }
 
     #[inline(never)]
     fn multiply_any(&self, a: &[WarpWords], b: &[WarpWords], c: &[WarpWords], d: &mut [WarpWords]) {
-        self.multiply_f32(a, b, c, d);
+        self.multiply_f32::<MAX_TILES>(a, b, c, d);
     }
 
+    /// At most `TILES` tiles lie across A, and across B.
     #[inline(always)]
-    fn multiply_f32(&self, a: &[WarpWords], b: &[WarpWords], c: &[WarpWords], d: &mut [WarpWords]) {
-        let mut sums = [Sums::default(); MAX_TILES];
-        let sums = &mut sums[..self.m * self.n];
-        for (tile, sums) in sums.iter_mut().enumerate() {
-            self.start(sums, c, tile);
-        }
-        let (mut of_a, mut of_b) = ([Block::default(); MAX_TILES], Block::default());
-        for k in 0..self.k {
-            for part in 0..self.tile_length.div_ceil(SIDE) {
+    fn multiply_f32<const TILES: usize>(&self, a: &[WarpWords], b: &[WarpWords], c: &[WarpWords], d: &mut [WarpWords]) {
+        let parts = self.tile_length.div_ceil(SIDE);
+        let (blocks, mut between) = (self.k * parts, [Sums::default(); MAX_TILES]);
+        let [mut of_a, mut of_b] = [[[Block::default(); PASS]; TILES]; 2];
+        for first in (0..blocks).step_by(PASS) {
+            let count = PASS.min(blocks - first);
+            for step in 0..count {
+                let (k, part) = ((first + step) / parts, (first + step) % parts);
                 for m in 0..self.m {
-                    block::widen(&mut of_a[m], self.a, &a[k * self.m + m], part);
+                    block::widen(&mut of_a[m][step], self.a, &a[k * self.m + m], part);
                 }
                 for n in 0..self.n {
-                    block::widen(&mut of_b, self.b, &b[n * self.k + k], part);
-                    block::accumulate(self.a, &mut sums[n * self.m..][..self.m], &of_a, &of_b);
+                    block::widen(&mut of_b[n][step], self.b, &b[n * self.k + k], part);
+                    of_b[n][step] = block::by_rows(of_b[n][step]);
                 }
             }
-        }
-        for (tile, sums) in sums.iter().enumerate() {
-            self.finish(sums, c, d, tile);
+            for (tile, between) in between.iter_mut().enumerate().take(self.m * self.n) {
+                let mut sums = if first == 0 { self.start(c, tile) } else { *between };
+                for step in 0..count {
+                    sums.accumulate(self.a, &of_a[tile % self.m][step], &of_b[tile / self.m][step]);
+                }
+                if first + count == blocks { self.finish(&sums, c, d, tile) } else { *between = sums }
+            }
         }
     }
 
     #[inline(always)]
-    fn start(&self, sums: &mut Sums, c: &[WarpWords], tile: usize) {
+    fn start(&self, c: &[WarpWords], tile: usize) -> Sums {
+        let mut sums = Sums::default();
         match self.c {
             Element::F32 => sums.set(&c[2 * tile], &c[2 * tile + 1]),
             Element::F16 => sums.set_halves(&c[tile]),
             _ => {}
         }
+        sums
     }
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! Moving 8 by 8 matrices of 16-bit elements between lanes.
 
-use bytemuck::{cast, cast_ref};
-use wide::i16x8;
+use bytemuck::cast;
+use wide::{f32x4, i16x8};
 
 use super::product::whole_warp;
 use super::{LANES_PER_LINE, LINES};
@@ -23,12 +23,12 @@ pub(crate) fn distribute_rows(tiles: usize, transpose: bool) -> WarpOp {
     whole_warp(&name, move |operands, results| {
         let [first, second, third, fourth] = operands else { return };
         for (tile, result) in results.iter_mut().take(WARP_SIZE / LINES).enumerate() {
-            let column = |words: &WarpWords| cast_ref::<_, [[u32; LINES]; WARP_SIZE / LINES]>(words)[tile];
-            let columns = [column(first), column(second), column(third), column(fourth)];
-            let mut rows = [[0; LANES_PER_LINE]; LINES];
-            for (line, row) in rows.iter_mut().enumerate() {
-                *row = [columns[0][line], columns[1][line], columns[2][line], columns[3][line]];
-            }
+            let half = |half: usize| {
+                let column =
+                    |words: &WarpWords| cast::<_, f32x4>(words.as_chunks::<LANES_PER_LINE>().0[2 * tile + half]);
+                f32x4::transpose([column(first), column(second), column(third), column(fourth)])
+            };
+            let rows = [half(0), half(1)];
             *result = if transpose { transposed(cast(rows)) } else { cast(rows) };
         }
     })

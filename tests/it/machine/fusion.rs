@@ -230,3 +230,30 @@ fn the_lane_that_strays_in_the_earliest_iteration_is_reported() {
     let ptx = "setp.eq.u32 %p, %t, 2; setp.eq.or.u32 %p, %t, 9, %p; selp.u32 %z, 1000, 3, %p;";
     gather(ptx, 4095).faults(FaultKind::OutOfBounds, 0, 9, "offset 4104 of `memory`");
 }
+
+#[test]
+fn vector_loads_give_each_active_lane_its_own_elements() {
+    type Quad = fn(u32) -> u32;
+    let places: [(&str, Quad); 3] = [
+        ("mov.u32 %i, %t;", |thread| thread),
+        ("mul.lo.u32 %i, %t, 3;", |thread| 3 * thread),
+        ("mul.lo.u32 %i, %t, %t; and.b32 %i, %i, 255;", |thread| thread * thread % 256),
+    ];
+    // The first warp is full, and the second is full, dense or sparse.
+    for (first_idle, (place, quad)) in [64, 57, 34].into_iter().flat_map(|idle| places.map(|place| (idle, place))) {
+        for (vector, results, loaded) in [("v4", "%x, %y, %z, %i", 4), ("v2", "%x, %y", 2)] {
+            let body = format!(
+                "{FILL}{place} mad.wide.u32 %at, %i, 16, %mem; mov.u32 %x, 1; mov.u32 %y, %t; mov.u32 %z, 2;
+                setp.lt.u32 %p, %t, {first_idle}; @%p ld.global.{vector}.u32 {{{results}}}, [%at];
+                mad.lo.u32 %x, %x, 31, %y; mad.lo.u32 %x, %x, 31, %z; mad.lo.u32 %x, %x, 31, %i;"
+            );
+            Case::new(1, 64, &body).gives(|thread| {
+                let mut values = [1, thread, 2, quad(thread)];
+                if thread < first_idle {
+                    (0..loaded).for_each(|element| values[element] = 3 * (4 * quad(thread) + element as u32));
+                }
+                values.into_iter().fold(0, |sum, value| sum * 31 + value)
+            });
+        }
+    }
+}
